@@ -1,0 +1,9 @@
+//! One module per subcommand.
+
+pub mod check;
+pub mod diff;
+pub mod explain;
+pub mod inspect;
+pub mod rules;
+pub mod run;
+pub mod watch;

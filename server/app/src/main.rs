@@ -1,0 +1,47 @@
+//! The binary: command line, language server, file discovery and rendering. All I/O is here.
+
+mod commands;
+mod lsp;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Finds the failure that came first in a PyTorch training run, and the line to change.
+#[derive(Parser)]
+#[command(name = "firstfault", version)]
+enum Command {
+    /// Diagnose logs, folders and Python files
+    Check(commands::check::Args),
+    /// Start the language server on standard input and output
+    Lsp(lsp::Args),
+    /// Run a job, pass its output through and diagnose it
+    Run(commands::run::Args),
+    /// Follow logs and print each verdict as it forms
+    Watch(commands::watch::Args),
+    /// Show what a checkpoint holds and whether it is whole
+    Inspect(commands::inspect::Args),
+    /// Show how two checkpoints differ
+    Diff(commands::diff::Args),
+    /// List the rules
+    Rules(commands::rules::Args),
+    /// Explain one rule
+    Explain(commands::explain::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Check(args) => commands::check::run(args),
+        Command::Lsp(args) => lsp::run(args),
+        Command::Run(args) => commands::run::run(args),
+        Command::Watch(args) => commands::watch::run(args),
+        Command::Inspect(args) => commands::inspect::run(args),
+        Command::Diff(args) => commands::diff::run(args),
+        Command::Rules(args) => commands::rules::run(args),
+        Command::Explain(args) => commands::explain::run(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::from(2)
+    })
+}

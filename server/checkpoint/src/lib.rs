@@ -1,0 +1,5 @@
+//! Reads what a checkpoint holds from its metadata alone, through [`Storage`]. Never executes a pickle.
+
+mod storage;
+
+pub use storage::{EntryKind, ReadSeek, Storage};

@@ -1,0 +1,28 @@
+//! The file system as the readers see it. The app implements it, so no reader does I/O of its own.
+
+use std::io::{self, Read, Seek};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+pub trait ReadSeek: Read + Seek {}
+impl<T: Read + Seek> ReadSeek for T {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum EntryKind {
+    File {
+        len: u64,
+        modified: Option<SystemTime>,
+    },
+    Directory,
+    /// A FIFO, socket or device: opening one could block.
+    Special,
+}
+
+pub trait Storage: Sync {
+    /// Follows symbolic links.
+    fn kind(&self, path: &Path) -> io::Result<EntryKind>;
+    /// Refuses anything but a regular file.
+    fn open(&self, path: &Path) -> io::Result<Box<dyn ReadSeek + '_>>;
+    /// The full paths of a directory's entries, sorted.
+    fn list(&self, directory: &Path) -> io::Result<Vec<PathBuf>>;
+}

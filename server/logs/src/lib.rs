@@ -1,0 +1,1 @@
+//! Bytes to lines, prefixes and tracebacks. Knows no rule.

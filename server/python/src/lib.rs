@@ -1,0 +1,1 @@
+//! Python source to facts and text edits. Knows nothing of PyTorch.
