@@ -1,0 +1,174 @@
+//! The report for a terminal, in the manner of a compiler's. It is styled; [`super::print`] drops the styles when
+//! they are not wanted.
+
+use std::path::Path;
+
+use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use anstyle::Style;
+use firstfault_engine::report::{self as engine, LocationRole, Safety, Severity};
+
+use super::position::LineIndex;
+use super::{display_path, is_unprintable, json, printable, wording};
+
+/// Later incidents get one line each, so that the first stays within reach.
+const MOST_IN_FULL: usize = 10;
+const MOST_WIDTH: usize = 120;
+const LEAST_PROSE_WIDTH: usize = 40;
+const BOLD: Style = Style::new().bold();
+
+/// The incidents, without the notices.
+pub fn report(report: &engine::Report, working_directory: &Path) -> String {
+    let is_brief = |index: usize, each: &engine::Incident| index >= MOST_IN_FULL || (index > 0 && each.severity == Severity::Info);
+    let (mut full, mut brief) = (String::new(), String::new());
+    for (index, each) in report.incidents.iter().enumerate() {
+        if is_brief(index, each) {
+            brief += &one_line(&json::Incident::new(each, working_directory));
+        } else {
+            full += &(incident(each, working_directory) + "\n");
+        }
+    }
+    if brief.is_empty() { full } else { full + &brief + "\n" }
+}
+
+pub fn incident(incident: &engine::Incident, working_directory: &Path) -> String {
+    let public = json::Incident::new(incident, working_directory);
+    let width = terminal_width();
+    let mut group = Group::with_title(level(public.severity).primary_title(&public.title).id(&public.rule));
+    if let (Some(root), []) = (&public.root, &incident.locations[..]) {
+        group = group.element(Origin::path(printable(&root.path)).line(root.line as usize));
+    }
+    group = group.elements(snippets(&incident.locations, working_directory));
+    group = group.elements(notes(&public).into_iter().map(|note| {
+        let text = note.wrapped(width);
+        Level::NOTE.with_name(note.heading).message(text)
+    }));
+
+    let rendered = Renderer::styled().term_width(width.unwrap_or(MOST_WIDTH)).render(&[group]);
+    // The renderer shows a source's ASCII control characters as pictures, but lets the others through.
+    rendered.replace(|character: char| !character.is_ascii() && is_unprintable(character), "\u{fffd}") + "\n"
+}
+
+pub fn notice(notice: &engine::Notice, working_directory: &Path) -> String {
+    labelled("note", &format!("{}: {}", display_path(&notice.path, working_directory), notice.message))
+}
+
+/// One line of our own, such as `error: ...`.
+pub fn labelled(label: &str, message: &str) -> String {
+    format!("{BOLD}{label}{BOLD:#}: {}\n", printable(message))
+}
+
+fn one_line(incident: &json::Incident) -> String {
+    let in_log = incident.root.as_ref().map(|root| format!("{}:{}: ", root.path, root.line));
+    let place = in_log.or_else(|| incident.locations.first().map(|at| format!("{}:{}: ", at.path, at.line)));
+    let label = format!("{}[{}]", wording::severity(incident.severity), incident.rule);
+    labelled(&label, &(place.unwrap_or_default() + &incident.title))
+}
+
+fn level(severity: Severity) -> Level<'static> {
+    match severity {
+        Severity::Error => Level::ERROR,
+        Severity::Warning => Level::WARNING,
+        Severity::Info => Level::INFO,
+    }
+}
+
+/// `None` for a pipe or a file, where whole lines are better for searching.
+fn terminal_width() -> Option<usize> {
+    let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
+    let measured = || console::Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
+    asked.or_else(measured).map(|width| width.clamp(LEAST_PROSE_WIDTH, MOST_WIDTH))
+}
+
+/// One for each file, in the order that the locations first mention it.
+fn snippets<'a>(locations: &'a [engine::Location], working_directory: &Path) -> Vec<Snippet<'a, Annotation<'a>>> {
+    let mut files: Vec<(&engine::SourceText, Vec<Annotation<'_>>)> = Vec::new();
+    for location in locations.iter().filter(|location| !is_redundant_frame(location, locations)) {
+        let kind = if files.is_empty() { AnnotationKind::Primary } else { AnnotationKind::Context };
+        let annotation = kind.span(first_line(location)).label(printable(&location.label));
+        match files.iter_mut().find(|(file, _)| file.path == location.file.path) {
+            Some((_, annotations)) => annotations.push(annotation),
+            None => files.push((&location.file, vec![annotation])),
+        }
+    }
+    let snippet = |(file, annotations): (&'a engine::SourceText, _)| {
+        Snippet::source(&*file.text).path(printable(&display_path(&file.path, working_directory))).annotations(annotations)
+    };
+    files.into_iter().map(snippet).collect()
+}
+
+/// The line that raised needs no mark of its own when it is marked as the load or the save.
+fn is_redundant_frame(location: &engine::Location, all: &[engine::Location]) -> bool {
+    let lines = LineIndex::new(&location.file.text);
+    let line_of = |location: &engine::Location| lines.reported(location.range.start)[0];
+    location.role == LocationRole::Frame
+        && all.iter().any(|other| {
+            other.role != LocationRole::Frame && other.file.path == location.file.path && line_of(other) == line_of(location)
+        })
+}
+
+fn first_line(location: &engine::Location) -> std::ops::Range<usize> {
+    let text = &location.file.text;
+    let start = text.floor_char_boundary(location.range.start);
+    let marked = &text[start..text.floor_char_boundary(location.range.end).max(start)];
+    start..start + marked.find(['\r', '\n']).unwrap_or(marked.len())
+}
+
+/// One `= heading: text` under the source.
+struct Note {
+    heading: String,
+    text: String,
+    /// A command must stay on one line to be copied.
+    wraps: bool,
+}
+
+impl Note {
+    fn new(heading: impl Into<String>, text: impl AsRef<str>) -> Self {
+        Self { heading: heading.into(), text: printable(text.as_ref().trim_end()), wraps: true }
+    }
+
+    fn wrapped(&self, width: Option<usize>) -> String {
+        let margin = "9999 = : ".len() + self.heading.len();
+        match width.filter(|_| self.wraps) {
+            Some(width) => {
+                let options = textwrap::Options::new(width.saturating_sub(margin).max(LEAST_PROSE_WIDTH));
+                textwrap::fill(&self.text, options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation))
+            }
+            None => self.text.clone(),
+        }
+    }
+}
+
+fn notes(incident: &json::Incident) -> Vec<Note> {
+    let mut notes = Vec::new();
+    if let Some(root) = &incident.root {
+        let (place, message) = (format!("{}:{}", root.path, root.line), wording::excerpt(&root.text));
+        notes.push(Note::new(
+            if incident.severity == Severity::Error { "first fault" } else { "in the log" },
+            match wording::culprit(root, incident.world_size) {
+                Some(culprit) => format!("{culprit}, at {place}\n{message}"),
+                None => format!("{place}  {message}"),
+            },
+        ));
+    }
+    if !incident.collateral.is_empty() {
+        let lines: Vec<String> = incident.collateral.iter().map(collateral_line).collect();
+        notes.push(Note::new("collateral", lines.join("\n")));
+    }
+    if !incident.cause.is_empty() {
+        notes.push(Note::new(wording::cause_heading(incident.confidence), &incident.cause));
+    }
+    notes.extend(incident.evidence.iter().map(|fact| Note::new("evidence", fact)));
+    for (index, fix) in incident.fixes.iter().enumerate() {
+        let kind = if fix.safety == Safety::Advice { "try" } else { "fix" };
+        let heading = if incident.fixes.len() == 1 { kind.to_owned() } else { format!("{kind} {}", index + 1) };
+        notes.push(Note::new(heading, format!("{}{}\n{}", fix.title, wording::fix_terms(fix, incident), fix.detail)));
+    }
+    notes.extend(wording::restart(incident).map(|outlook| Note::new("restart", outlook)));
+    notes.extend(incident.verify.iter().map(|command| Note { wraps: false, ..Note::new("verify", command) }));
+    notes
+}
+
+fn collateral_line(collateral: &json::Collateral) -> String {
+    let who = wording::ranks(&collateral.ranks).map(|ranks| format!(" on {ranks}")).unwrap_or_default();
+    format!("{}{who}, at {}:{}", collateral.rule, collateral.path, collateral.line)
+}

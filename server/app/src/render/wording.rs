@@ -1,0 +1,126 @@
+//! Phrases that the text and Markdown reports share.
+
+use firstfault_engine::report::{Category, Confidence, Safety, Severity};
+
+use super::json::{Fix, Incident, Root};
+
+const MOST_RANGES: usize = 12;
+const MOST_HOSTS: usize = 3;
+const MOST_EXCERPT_LINES: usize = 4;
+const MOST_EXCERPT_LINE_CHARS: usize = 300;
+
+/// Sorted ranks as `0-2, 5`.
+pub fn fold_ranks(ranks: &[u32]) -> String {
+    let runs: Vec<&[u32]> = ranks.chunk_by(|a, b| b.checked_sub(*a) == Some(1)).collect();
+    let (shown, hidden) = runs.split_at(runs.len().min(MOST_RANGES));
+    let range = |run: &&[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    and_more(shown.iter().map(range).collect::<Vec<_>>().join(", "), hidden.iter().map(|run| run.len()).sum())
+}
+
+fn and_more(list: String, hidden: usize) -> String {
+    if hidden == 0 { list } else { format!("{list} and {hidden} more") }
+}
+
+/// `1 error`, `2 errors`, `2 fixes`.
+pub fn count(number: usize, noun: &str) -> String {
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with('x') => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
+}
+
+/// `rank 2` or `ranks 0-3`; `None` when none is known.
+pub fn ranks(ranks: &[u32]) -> Option<String> {
+    (!ranks.is_empty()).then(|| format!("{} {}", if ranks.len() == 1 { "rank" } else { "ranks" }, fold_ranks(ranks)))
+}
+
+/// Such as `rank 2 of 8 on node-1`; `None` when the log shows neither rank nor host.
+pub fn culprit(root: &Root, world_size: Option<u32>) -> Option<String> {
+    let who = ranks(&root.ranks).map(|who| match world_size {
+        Some(size) if size > 1 && size as usize == root.ranks.len() => format!("all {size} ranks"),
+        Some(size) if size > 1 => format!("{who} of {size}"),
+        _ => who,
+    });
+    let (shown, hidden) = root.hosts.split_at(root.hosts.len().min(MOST_HOSTS));
+    let hosts = (!shown.is_empty()).then(|| format!("on {}", and_more(shown.join(", "), hidden.len())));
+    match (who, hosts) {
+        (Some(who), Some(hosts)) => Some(format!("{who} {hosts}")),
+        (who, hosts) => who.or(hosts),
+    }
+}
+
+/// The start of an error message, which can run to hundreds of keys.
+pub fn excerpt(message: &str) -> String {
+    let mut lines = message.lines().filter(|line| !line.trim().is_empty());
+    let shorten = |line: &str| match line.char_indices().nth(MOST_EXCERPT_LINE_CHARS) {
+        Some((end, _)) => format!("{} ...", &line[..end]),
+        None => line.trim_end().to_owned(),
+    };
+    let mut shown: Vec<String> = lines.by_ref().take(MOST_EXCERPT_LINES).map(shorten).collect();
+    match lines.count() {
+        0 => {}
+        hidden => shown.push(format!("... and {}", count(hidden, "more line"))),
+    }
+    shown.join("\n")
+}
+
+pub fn severity(severity: Severity) -> &'static str {
+    match severity {
+        Severity::Error => "error",
+        Severity::Warning => "warning",
+        Severity::Info => "info",
+    }
+}
+
+/// The heading of the cause, which says how far to trust it.
+pub fn cause_heading(confidence: Confidence) -> &'static str {
+    match confidence {
+        Confidence::Confirmed => "confirmed cause",
+        Confidence::Likely => "likely cause",
+        Confidence::Unknown => "cause unknown",
+    }
+}
+
+/// `None` when it is unknown, or when no job ended.
+pub fn restart(incident: &Incident) -> Option<&'static str> {
+    let helps = incident.restart_helps.filter(|_| incident.root.is_some() && incident.severity == Severity::Error)?;
+    Some(if helps { "may succeed with nothing changed" } else { "will fail again until something is changed" })
+}
+
+/// What to know before choosing a fix, such as ` (needs a new save)`.
+pub fn fix_terms(fix: &Fix, incident: &Incident) -> &'static str {
+    // Without a failed load there may be no checkpoint yet.
+    let has_checkpoint = incident.category == Category::Checkpoint && incident.root.is_some();
+    let offers_choice = incident.fixes.iter().any(|other| other.needs_new_save);
+    if fix.needs_new_save {
+        " (needs a new save)"
+    } else if fix.safety != Safety::Advice && has_checkpoint && offers_choice {
+        " (works on the checkpoint you have)"
+    } else {
+        ""
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ranks_fold_into_ranges() {
+        assert_eq!(fold_ranks(&[0, 1, 2, 5, 7, 8]), "0-2, 5, 7-8");
+        assert_eq!(fold_ranks(&[]), "");
+        let one_per_node: Vec<u32> = (0..100).map(|node| node * 8).collect();
+        assert!(fold_ranks(&one_per_node).ends_with("80, 88 and 88 more"));
+    }
+
+    #[test]
+    fn a_long_message_is_cut_and_says_so() {
+        assert_eq!(excerpt("a\n\nb\nc\nd\ne\nf"), "a\nb\nc\nd\n... and 2 more lines");
+        assert_eq!(excerpt(&"é".repeat(400)), format!("{} ...", "é".repeat(300)));
+    }
+}

@@ -1,0 +1,50 @@
+//! The user's files: finding logs and sources, reading them, and the configuration that steers both. The command
+//! line and the language server share all of it.
+
+mod config;
+mod discovery;
+mod disk;
+mod encoding;
+mod logs;
+mod names;
+mod patterns;
+pub mod project;
+pub mod records;
+mod sources;
+
+use std::fmt::Display;
+use std::path::{Component, Path, PathBuf};
+
+use firstfault_engine::report::Notice;
+
+pub use config::{Config, Problem};
+pub use discovery::{Discovery, discover, discover_sources};
+pub use disk::Disk;
+pub use encoding::Encoding;
+pub use logs::{ScannedLog, open_log, scan_log, scan_stream};
+pub use names::{is_compressed, is_log, is_python, is_source};
+pub use records::run_info;
+pub use sources::{load_sources, read_source};
+
+/// The path from the root, without `.` or `..`. Symbolic links stay as the user spelt them.
+pub fn absolute(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for component in std::path::absolute(path).as_deref().unwrap_or(path).components() {
+        if component == Component::ParentDir {
+            // After a link, `..` is the parent of the link's target.
+            if plain.is_symlink()
+                && let Ok(target) = plain.canonicalize()
+            {
+                plain = target;
+            }
+            plain.pop();
+        } else {
+            plain.push(component);
+        }
+    }
+    plain
+}
+
+pub fn notice(path: &Path, message: impl Display) -> Notice {
+    Notice { path: path.to_owned(), message: message.to_string() }
+}

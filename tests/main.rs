@@ -1,0 +1,3 @@
+//! End-to-end tests, which drive the real binary. They are one program, with a module per topic, so that they link once.
+
+mod support;
