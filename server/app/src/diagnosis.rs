@@ -49,7 +49,8 @@ impl Case {
             Ok(config) if config.file.is_none() => Config::load(working_directory),
             loaded => loaded,
         };
-        let (config, broken) = loaded.map_or_else(|problem| (Config::default(), Some(problem)), |config| (config, None));
+        let (config, broken) =
+            loaded.map_or_else(|problem| (Config::default(), Some(problem)), |config| (config, None));
         let (catalogue, problems) = config.catalogue();
         Self {
             working_directory: working_directory.to_owned(),

@@ -1,10 +1,16 @@
 //! The binary: command line, language server, file discovery and rendering. All I/O is here.
 
 mod commands;
+mod diagnosis;
 mod lsp;
+mod progress;
+mod render;
+mod threads;
+mod workspace;
 
 use std::process::ExitCode;
 
+use anyhow::{Context, bail};
 use clap::Parser;
 
 /// Finds the failure that came first in a PyTorch training run, and the line to change.
@@ -29,8 +35,22 @@ enum Command {
     Explain(commands::explain::Args),
 }
 
+/// The exit code for "could not do its job".
+const TROUBLE: u8 = 2;
+
 fn main() -> ExitCode {
-    let outcome = match Command::parse() {
+    let command = Command::parse();
+    let outcome = threads::spawn("firstfault", || dispatch(command))
+        .context("cannot start a thread")
+        .and_then(|thread| thread.join().unwrap_or_else(|_| bail!("stopped by the bug above; please report it")));
+    outcome.unwrap_or_else(|error| {
+        render::tell(&render::text::labelled("error", &format!("{error:#}")));
+        ExitCode::from(TROUBLE)
+    })
+}
+
+fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
+    match command {
         Command::Check(args) => commands::check::run(args),
         Command::Lsp(args) => lsp::run(args),
         Command::Run(args) => commands::run::run(args),
@@ -39,9 +59,5 @@ fn main() -> ExitCode {
         Command::Diff(args) => commands::diff::run(args),
         Command::Rules(args) => commands::rules::run(args),
         Command::Explain(args) => commands::explain::run(args),
-    };
-    outcome.unwrap_or_else(|error| {
-        eprintln!("error: {error:#}");
-        ExitCode::from(2)
-    })
+    }
 }

@@ -20,7 +20,10 @@ pub fn report(report: &engine::Report, working_directory: &Path) -> String {
         blocks.push("No faults found.".to_owned());
     }
     blocks.extend(list("Also found", brief.iter().map(|each| format!("{}: {}", code(&each.rule), prose(&each.title)))));
-    blocks.extend(list("Notices", report.notices.iter().map(|each| format!("{}: {}", code(&each.path), prose(&each.message)))));
+    blocks.extend(list(
+        "Notices",
+        report.notices.iter().map(|each| format!("{}: {}", code(&each.path), prose(&each.message))),
+    ));
     blocks.push(format!("_firstfault {}_", env!("CARGO_PKG_VERSION")));
     blocks.join("\n\n") + "\n"
 }

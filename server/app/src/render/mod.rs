@@ -1,5 +1,6 @@
 //! Turns a report into what people and programs read. Text from logs and sources stays text in every format.
 
+pub mod diff;
 pub mod json;
 pub mod markdown;
 pub mod position;

@@ -26,7 +26,10 @@ const SECRETS: [(&str, &str); 9] = [
               ["']? \s? (?: = \s? | :\s? ) ) (?: "[^"\n]+" | '[^'\n]+' | [^\s"'&,;)}]{4,} )"#,
         "${1}REDACTED",
     ),
-    (r"(?i)(--[\w-]*(?:(?:auth|access|hf|hub)[-_]token|password|secret|(?:api|wandb)[-_]?key)\s+|--token\s+)[^-\s]\S+", "${1}REDACTED"),
+    (
+        r"(?i)(--[\w-]*(?:(?:auth|access|hf|hub)[-_]token|password|secret|(?:api|wandb)[-_]?key)\s+|--token\s+)[^-\s]\S+",
+        "${1}REDACTED",
+    ),
     // A W&B key is 40 hex digits. So is a commit, which is worth less here than the key.
     (r"\b[0-9a-f]{40}\b", "REDACTED"),
     // Clusters mount homes under other roots, as in /gpfs/home2/ada, or file them by initial, as in /global/homes/a/ada.
@@ -42,7 +45,9 @@ static PATTERNS: LazyLock<Vec<(Regex, &str)>> = LazyLock::new(|| {
 });
 
 pub fn redact(text: &str) -> String {
-    PATTERNS.iter().fold(text.to_owned(), |text, (pattern, replacement)| pattern.replace_all(&text, *replacement).into_owned())
+    PATTERNS
+        .iter()
+        .fold(text.to_owned(), |text, (pattern, replacement)| pattern.replace_all(&text, *replacement).into_owned())
 }
 
 #[cfg(test)]

@@ -18,7 +18,8 @@ const BOLD: Style = Style::new().bold();
 
 /// The incidents, without the notices.
 pub fn report(report: &engine::Report, working_directory: &Path) -> String {
-    let is_brief = |index: usize, each: &engine::Incident| index >= MOST_IN_FULL || (index > 0 && each.severity == Severity::Info);
+    let is_brief =
+        |index: usize, each: &engine::Incident| index >= MOST_IN_FULL || (index > 0 && each.severity == Severity::Info);
     let (mut full, mut brief) = (String::new(), String::new());
     for (index, each) in report.incidents.iter().enumerate() {
         if is_brief(index, each) {
@@ -91,7 +92,9 @@ fn snippets<'a>(locations: &'a [engine::Location], working_directory: &Path) -> 
         }
     }
     let snippet = |(file, annotations): (&'a engine::SourceText, _)| {
-        Snippet::source(&*file.text).path(printable(&display_path(&file.path, working_directory))).annotations(annotations)
+        Snippet::source(&*file.text)
+            .path(printable(&display_path(&file.path, working_directory)))
+            .annotations(annotations)
     };
     files.into_iter().map(snippet).collect()
 }
@@ -102,7 +105,9 @@ fn is_redundant_frame(location: &engine::Location, all: &[engine::Location]) -> 
     let line_of = |location: &engine::Location| lines.reported(location.range.start)[0];
     location.role == LocationRole::Frame
         && all.iter().any(|other| {
-            other.role != LocationRole::Frame && other.file.path == location.file.path && line_of(other) == line_of(location)
+            other.role != LocationRole::Frame
+                && other.file.path == location.file.path
+                && line_of(other) == line_of(location)
         })
 }
 
@@ -131,7 +136,10 @@ impl Note {
         match width.filter(|_| self.wraps) {
             Some(width) => {
                 let options = textwrap::Options::new(width.saturating_sub(margin).max(LEAST_PROSE_WIDTH));
-                textwrap::fill(&self.text, options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation))
+                textwrap::fill(
+                    &self.text,
+                    options.break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation),
+                )
             }
             None => self.text.clone(),
         }

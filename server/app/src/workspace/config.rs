@@ -101,6 +101,16 @@ impl Config {
         (Catalogue::builtin(), Vec::new())
     }
 
+    /// The folders where the `logs` globs start, which may lie outside the project or not exist yet.
+    pub fn log_folders(&self) -> Vec<PathBuf> {
+        self.log_globs.iter().map(|glob| glob.base.clone()).collect()
+    }
+
+    /// Whether one of the `logs` globs names the file.
+    pub fn names_log(&self, path: &Path) -> bool {
+        self.log_globs.iter().any(|glob| glob.matches(path))
+    }
+
     pub(super) fn excludes(&self, path: &Path, is_folder: bool) -> bool {
         self.exclusions.as_ref().is_some_and(|exclusions| exclusions.matched(path, is_folder).is_ignore())
     }

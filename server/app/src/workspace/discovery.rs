@@ -11,7 +11,7 @@ use ignore::gitignore::Gitignore;
 
 use super::names::{is_foreign_folder, is_log, is_promising_folder, is_python, is_source};
 use super::patterns::LogGlob;
-use super::{Config, notice};
+use super::{Config, notice, project};
 
 /// This many entries in a row, with no log or Python file among them, make a folder a data set.
 const BARREN_ENTRIES: usize = 10_000;
@@ -54,6 +54,23 @@ pub fn discover(folder: &Path, config: &Config) -> Discovery {
     found
 }
 
+/// One level of a folder that [`discover`] searched, for following its changes. `folders` holds its subfolders.
+pub fn list_folder(folder: &Path, config: &Config) -> Discovery {
+    let above_root = folder.ancestors().position(project::is_marked).unwrap_or(0);
+    let enclosing: Vec<&Path> = folder.ancestors().take(above_root + 1).collect();
+    let mut walk = Walk::new(config, Goal::Changes);
+    let mut place = Place { depth_left: 0, git_ignored: false, named: false };
+    for ancestor in enclosing.into_iter().rev() {
+        place.git_ignored |= walk.is_git_ignored(ancestor, true);
+        walk.read_gitignore(ancestor);
+    }
+    let mut subfolders = walk.list(folder, place).unwrap_or_default();
+    subfolders.extend(walk.links.iter().map(|link| link.path.clone()).filter(|path| path.is_dir()));
+    subfolders.retain(|subfolder| !walk.shuns(subfolder));
+    subfolders.sort();
+    Discovery { folders: subfolders, ..walk.finish(folder) }
+}
+
 /// The sources of a project that is wanted only for linking.
 pub fn discover_sources(folder: &Path, config: &Config) -> Vec<PathBuf> {
     Walk::new(config, Goal::Sources).run(folder, MOST_DEPTH).sources
@@ -62,6 +79,8 @@ pub fn discover_sources(folder: &Path, config: &Config) -> Vec<PathBuf> {
 #[derive(Clone, Copy)]
 enum Goal<'a> {
     Everything,
+    /// Everything, and also the configured logs, in one pass.
+    Changes,
     Sources,
     Matches(&'a LogGlob),
 }
@@ -102,11 +121,15 @@ impl<'a> Walk<'a> {
 
     fn run(mut self, root: &Path, depth: usize) -> Discovery {
         self.search(root, Place { depth_left: depth, git_ignored: false, named: !matches!(self.goal, Goal::Sources) });
-        self.follow_links(root);
+        self.finish(root)
+    }
 
+    fn finish(mut self, root: &Path) -> Discovery {
+        self.follow_links(root);
         self.settings.sort_by_cached_key(|path| (path.components().count(), path.clone()));
         self.found.sources.extend(self.settings.into_iter().take(MOST_SETTINGS));
         self.found.sources.sort();
+        self.found.logs.sort();
         self.found
     }
 
@@ -139,7 +162,7 @@ impl<'a> Walk<'a> {
 
     fn enter(&mut self, folder: &Path, parent: Place) {
         let out_of_budget = matches!(self.goal, Goal::Sources) && self.entries_seen > MOST_UNASKED_ENTRIES;
-        if parent.depth_left == 0 || out_of_budget || self.config.excludes(folder, true) || is_foreign_folder(folder) {
+        if parent.depth_left == 0 || out_of_budget || self.shuns(folder) {
             return;
         }
         let git_ignored = parent.git_ignored || self.is_git_ignored(folder, true);
@@ -150,10 +173,7 @@ impl<'a> Walk<'a> {
 
     fn search(&mut self, folder: &Path, place: Place) {
         let enclosing_gitignores = self.gitignores.len();
-        let gitignore = folder.join(".gitignore");
-        if gitignore.is_file() {
-            self.gitignores.push(Gitignore::new(gitignore).0);
-        }
+        self.read_gitignore(folder);
 
         let searched_before = self.found.folders.len();
         let hits_before = self.hits;
@@ -163,7 +183,9 @@ impl<'a> Walk<'a> {
             if self.hits == hits_before {
                 self.found.folders.truncate(searched_before);
             }
-            self.found.notices.push(notice(folder, "looks like a data set, so only a part was searched; name it to search it all"));
+            self.found
+                .notices
+                .push(notice(folder, "looks like a data set, so only a part was searched; name it to search it all"));
         }
         self.gitignores.truncate(enclosing_gitignores);
     }
@@ -240,8 +262,20 @@ impl<'a> Walk<'a> {
     fn wants_log(&self, path: &Path) -> bool {
         match self.goal {
             Goal::Everything => is_log(path),
+            Goal::Changes => is_log(path) || self.config.names_log(path),
             Goal::Sources => false,
             Goal::Matches(glob) => glob.matches(path),
+        }
+    }
+
+    fn shuns(&self, folder: &Path) -> bool {
+        self.config.excludes(folder, true) || is_foreign_folder(folder)
+    }
+
+    fn read_gitignore(&mut self, folder: &Path) {
+        let gitignore = folder.join(".gitignore");
+        if gitignore.is_file() {
+            self.gitignores.push(Gitignore::new(gitignore).0);
         }
     }
 

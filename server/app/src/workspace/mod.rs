@@ -18,7 +18,7 @@ use std::path::{Component, Path, PathBuf};
 use firstfault_engine::report::Notice;
 
 pub use config::{Config, Problem};
-pub use discovery::{Discovery, discover, discover_sources};
+pub use discovery::{Discovery, discover, discover_sources, list_folder};
 pub use disk::Disk;
 pub use encoding::Encoding;
 pub use logs::{ScannedLog, open_log, scan_log, scan_stream};

@@ -59,7 +59,9 @@ pub(super) fn is_foreign_folder(folder: &Path) -> bool {
 /// A name that people give to a folder of logs or code, which is searched even among a data set's folders.
 pub(super) fn is_promising_folder(folder: &Path) -> bool {
     let name = name_of(folder).to_ascii_lowercase();
-    ["log", "slurm", "output", "script", "src", "code"].iter().any(|word| name.starts_with(word) || name.ends_with(word))
+    ["log", "slurm", "output", "script", "src", "code"]
+        .iter()
+        .any(|word| name.starts_with(word) || name.ends_with(word))
         || name.ends_with("logs")
 }
 

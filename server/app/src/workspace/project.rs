@@ -39,7 +39,9 @@ fn is_package(folder: &Path) -> bool {
 
 /// A folder that holds many unrelated projects.
 fn is_catch_all(folder: &Path) -> bool {
-    folder.parent().is_none() || folder == std::env::temp_dir() || std::env::home_dir().is_some_and(|home| home == folder)
+    folder.parent().is_none()
+        || folder == std::env::temp_dir()
+        || std::env::home_dir().is_some_and(|home| home == folder)
 }
 
 fn holds_python(folder: &Path) -> bool {
@@ -52,6 +54,6 @@ pub fn is_project(folder: &Path) -> bool {
     !is_catch_all(folder) && (is_marked(folder) || holds_python(folder))
 }
 
-fn is_marked(folder: &Path) -> bool {
+pub(super) fn is_marked(folder: &Path) -> bool {
     MARKERS.iter().any(|marker| folder.join(marker).exists())
 }

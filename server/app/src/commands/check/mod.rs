@@ -32,6 +32,7 @@ enum Format {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let working_directory = std::env::current_dir().context("the working directory cannot be read")?;
+    crate::threads::start_workers()?;
     let mut diagnosis = diagnose(&args, &working_directory);
     diagnosis.report.notices.splice(0..0, diagnosis.errors.clone());
     let report = &diagnosis.report;
