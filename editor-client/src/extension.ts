@@ -1,0 +1,44 @@
+/**
+ * The VS Code extension. It forwards terminal output to the server and draws what the server reports; it analyses
+ * nothing. Diagnostics, quick fixes, hovers and code lenses are plain LSP and need no code here.
+ *
+ * `server/` runs the process and holds the report, `terminal/` feeds it, and `views/` and `panel/` show it. Modules
+ * that do not import `vscode` hold the logic, and have unit tests.
+ */
+
+import * as vscode from "vscode";
+import { showAlert } from "./alerts";
+import { registerCommands } from "./commands";
+import { registerLogDocuments } from "./documents";
+import { Fixes } from "./fixes";
+import { ReportPanel } from "./panel/panel";
+import { Server } from "./server/server";
+import { registerTerminalLinks } from "./terminal/links";
+import { TerminalWatcher } from "./terminal/watcher";
+import { registerFailuresView } from "./views/failures";
+import { registerStatusBar } from "./views/statusBar";
+
+let activeServer: Server | undefined;
+
+export function activate(context: vscode.ExtensionContext): void {
+  const server = (activeServer = new Server(context.extensionPath));
+  const fixes = new Fixes(server);
+  const panel = new ReportPanel(server, fixes, context.extensionUri);
+  server.listen("firstfault/didAlert", (alert) => void showAlert(alert));
+  context.subscriptions.push(
+    server,
+    fixes,
+    panel,
+    new TerminalWatcher(server),
+    registerTerminalLinks(server),
+    registerLogDocuments(server),
+    registerFailuresView(server),
+    registerStatusBar(server),
+    registerCommands(server, panel),
+  );
+  void server.restart();
+}
+
+export async function deactivate(): Promise<void> {
+  await activeServer?.stop();
+}

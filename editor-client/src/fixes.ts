@@ -1,0 +1,74 @@
+/** Previews and applies a fix from outside the file that it changes. */
+
+import * as vscode from "vscode";
+import { showDocument, textColumn } from "./documents";
+import { fileName } from "./format";
+import type { Fix, FixPreview } from "./protocol";
+import type { Server } from "./server/server";
+
+const PREVIEW_SCHEME = "firstfault-fix";
+
+export class Fixes implements vscode.Disposable {
+  private readonly previewTexts = new Map<string, string>();
+  private previewCount = 0;
+  private readonly registrations = vscode.Disposable.from(
+    vscode.workspace.registerTextDocumentContentProvider(PREVIEW_SCHEME, {
+      provideTextDocumentContent: (uri) => this.previewTexts.get(uri.toString()),
+    }),
+    vscode.workspace.onDidCloseTextDocument(({ uri }) => this.previewTexts.delete(uri.toString())),
+  );
+
+  constructor(private readonly server: Server) {}
+
+  dispose(): void {
+    this.registrations.dispose();
+  }
+
+  preview(fix: Fix): Promise<FixPreview> {
+    return this.server.request("firstfault/previewFix", { fix: fix.id });
+  }
+
+  /** Opens one diff editor for each file that the fix changes. */
+  async openDiff(fix: Fix): Promise<void> {
+    for (const { uri, before, after } of (await this.preview(fix)).files) {
+      const title = `${fileName(uri)}: ${fix.title}`;
+      const sides = [before, after].map((text) => this.previewDocument(uri, text));
+      await vscode.commands.executeCommand("vscode.diff", ...sides, title, {
+        viewColumn: textColumn(),
+        preview: false,
+      });
+    }
+  }
+
+  /**
+   * Applies the fix and shows where. The files are saved, since the next run reads them from disk, unless that would
+   * also save the user's own pending edits.
+   */
+  async apply(fix: Fix): Promise<void> {
+    const { files } = await this.preview(fix);
+    const documents = await Promise.all(
+      files.map(({ uri }) => vscode.workspace.openTextDocument(vscode.Uri.parse(uri))),
+    );
+    const wereSaved = documents.filter((document) => !document.isDirty);
+    await this.server.execute("firstfault.lsp.applyFix", fix.id);
+    for (const document of wereSaved) await document.save();
+    const [file] = files;
+    if (file) await showDocument(vscode.Uri.parse(file.uri), new vscode.Position(lastChangedLine(file), 0));
+  }
+
+  private previewDocument(fileUri: string, text: string): vscode.Uri {
+    const uri = vscode.Uri.parse(fileUri).with({ scheme: PREVIEW_SCHEME, query: String(this.previewCount++) });
+    this.previewTexts.set(uri.toString(), text);
+    return uri;
+  }
+}
+
+/** The last change is the one to look at: the first is often only an import. */
+function lastChangedLine({ before, after }: FixPreview["files"][number]): number {
+  const [oldLines, newLines] = [before.split("\n"), after.split("\n")];
+  const added = newLines.length - oldLines.length;
+  return Math.max(
+    0,
+    newLines.findLastIndex((line, index) => line !== oldLines[index - added]),
+  );
+}

@@ -1,0 +1,34 @@
+/** Short pieces of wording that the views share. */
+
+import type { Location } from "./protocol";
+
+export function count(amount: number, noun: string): string {
+  return `${amount.toLocaleString("en-US")} ${noun}${amount === 1 ? "" : "s"}`;
+}
+
+export function fileName(uri: string): string {
+  const name = uri.slice(uri.lastIndexOf("/") + 1);
+  try {
+    return decodeURIComponent(name);
+  } catch {
+    return name;
+  }
+}
+
+/** Such as `train.py:26`. */
+export function place({ uri, range }: Location): string {
+  return `${fileName(uri)}:${range.start.line + 1}`;
+}
+
+export function firstLine(text: string): string {
+  return text.split("\n", 1).join("");
+}
+
+/** Breaks `[label](command:...)` in quoted text, which a notification would show as a link that runs the command. */
+export function inert(text: string): string {
+  return text.replaceAll("](", "] (");
+}
+
+export function describeError(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}

@@ -1,0 +1,124 @@
+/** The report page: one incident, from its cause to the command that checks the fix. */
+
+import { firstLine } from "../format";
+import type { Incident } from "../protocol";
+import { nameRanks } from "../ranks";
+import { button, link } from "./actions";
+import { fixSection } from "./fixSection";
+import { type Content, type Html, html, prose } from "./html";
+import { rankSection } from "./rankSection";
+
+export interface Subject {
+  incident: Incident;
+  jobName: string | undefined;
+  /** A unified diff, by id, for each fix that can be applied now. */
+  diffs: ReadonlyMap<string, string>;
+  /** The server has dropped the incident. The page stays, since its verify command is now the next step. */
+  isGone: boolean;
+}
+
+export interface Assets {
+  /** The only origin that the page may load from. */
+  origin: string;
+  style: string;
+  script: string;
+}
+
+const CONFIDENCE = { confirmed: "Confirmed", likely: "Likely", unknown: "Cause unknown" };
+
+/** The frame of the page. Its script fills `main` with each `renderReport` that the panel posts. */
+export function renderFrame({ origin, style, script }: Assets): string {
+  const policy = `default-src 'none'; style-src ${origin}; script-src ${origin}; base-uri 'none'; form-action 'none'`;
+  return html`<!doctype html>
+    <html lang="en">
+      <head>
+        <meta charset="utf-8" />
+        <meta http-equiv="Content-Security-Policy" content="${policy}" />
+        <meta name="viewport" content="width=device-width, initial-scale=1" />
+        <title>firstfault report</title>
+        <link rel="stylesheet" href="${style}" />
+      </head>
+      <body>
+        <main></main>
+        <script src="${script}"></script>
+      </body>
+    </html>`.markup;
+}
+
+export function renderReport(subject: Subject): string {
+  const { incident, diffs, isGone } = subject;
+  return html`${[
+    isGone && html`<p class="banner" role="status">No longer reported: it was fixed, rerun or dismissed.</p>`,
+    heading(subject),
+    firstFault(incident),
+    rankSection(incident),
+    fixSection(incident.fixes, diffs),
+    verifySection(incident),
+    timelineSection(incident),
+    evidenceSection(incident),
+    !isGone && html`<footer>${button("secondary", "Copy as Markdown", { kind: "copyMarkdown" })}</footer>`,
+  ]}`.markup;
+}
+
+function heading({ incident, jobName }: Subject): Html {
+  const restart = incident.restartHelps ? "A restart may help" : "A restart will not help";
+  return html`<header>
+    <p class="eyebrow">
+      <span class="${incident.severity}">${incident.severity}[${incident.rule}]</span>
+      <span class="job" title="${jobName}">${jobName ?? "found in source, before any run"}</span>
+    </p>
+    <h1>${prose(incident.title)}</h1>
+    <p class="chips">
+      <span class="chip ${incident.confidence}">${CONFIDENCE[incident.confidence]}</span>
+      <span class="chip">${incident.category}</span>
+      ${incident.restartHelps !== null && html`<span class="chip">${restart}</span>`}
+    </p>
+    <p class="prose">${prose(incident.cause)}</p>
+  </header>`;
+}
+
+function firstFault({ root, locations }: Incident): Content {
+  return [
+    root &&
+      html`<figure class="root">
+        <figcaption><b>First fault</b> <span>${nameRanks(root.ranks)}</span> ${link(root.location)}</figcaption>
+        <pre tabindex="0">${root.text}</pre>
+      </figure>`,
+    locations.length > 0 &&
+      html`<dl class="locations">
+        ${locations.map(({ location, label }) => html`<dt>${link(location)}</dt><dd>${prose(label)}</dd>`)}
+      </dl>`,
+  ];
+}
+
+function verifySection({ verify }: Incident): Content {
+  if (verify === null) return null;
+  return html`<section>
+    <h2>Verify</h2>
+    <div class="command"><code>${verify}</code>${button("secondary", "Copy", { kind: "copyVerify" })}</div>
+  </section>`;
+}
+
+function timelineSection({ timeline, root }: Incident): Content {
+  // A single event is the first fault, which is shown above.
+  if (timeline.length < 2) return null;
+  const events = timeline.map(({ text, ranks, location }) => {
+    const isRoot = location.uri === root?.location.uri && location.range.start.line === root.location.range.start.line;
+    return html`<li class="${isRoot && "first"}">
+      <p><b>${nameRanks(ranks)}</b> ${link(location)}</p>
+      <p class="event" title="${text}">${firstLine(text)}</p>
+    </li>`;
+  });
+  return html`<section>
+    <h2>Order of events</h2>
+    <ol class="timeline">${events}</ol>
+  </section>`;
+}
+
+function evidenceSection({ evidence }: Incident): Content {
+  if (evidence.length === 0) return null;
+  return html`<section>
+    <h2>Evidence</h2>
+    <ul>${evidence.map((item) => html`<li class="prose">${prose(item)}</li>`)}</ul>
+  </section>`;
+}

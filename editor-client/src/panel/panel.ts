@@ -1,0 +1,101 @@
+/** The report panel: keeps the page in step with the server, and carries out its buttons. */
+
+import * as vscode from "vscode";
+import { reveal } from "../documents";
+import type { Fixes } from "../fixes";
+import { describeError, inert } from "../format";
+import type { Incident } from "../protocol";
+import type { Server } from "../server/server";
+import type { Action } from "./actions";
+import { renderFrame, renderReport } from "./page";
+
+export class ReportPanel implements vscode.Disposable {
+  private open: { panel: vscode.WebviewPanel; incident: Incident } | undefined;
+  private latestDrawing = 0;
+  private readonly listener: vscode.Disposable;
+
+  constructor(
+    private readonly server: Server,
+    private readonly fixes: Fixes,
+    private readonly extensionUri: vscode.Uri,
+  ) {
+    this.listener = server.onDidChange(() => void this.draw());
+  }
+
+  show(incident: Incident): void {
+    this.open?.panel.reveal();
+    this.open = { panel: this.open?.panel ?? this.createPanel(), incident };
+    void this.draw();
+  }
+
+  dispose(): void {
+    this.listener.dispose();
+    this.open?.panel.dispose();
+  }
+
+  private createPanel(): vscode.WebviewPanel {
+    const folder = vscode.Uri.joinPath(this.extensionUri, "dist", "webview");
+    const column = vscode.window.activeTextEditor ? vscode.ViewColumn.Beside : vscode.ViewColumn.Active;
+    const panel = vscode.window.createWebviewPanel("firstfault.report", "Failure Report", column, {
+      enableScripts: true,
+      enableForms: false,
+      enableFindWidget: true,
+      localResourceRoots: [folder],
+    });
+    const { webview } = panel;
+    const asset = (name: string): string => webview.asWebviewUri(vscode.Uri.joinPath(folder, name)).toString();
+    webview.html = renderFrame({ origin: webview.cspSource, style: asset("report.css"), script: asset("report.js") });
+    // A hidden page is unloaded, and says "ready" each time that it comes back.
+    webview.onDidReceiveMessage((message: Action | "ready") => {
+      (message === "ready" ? this.draw() : this.perform(message)).catch((error: unknown) => {
+        void vscode.window.showErrorMessage(inert(describeError(error)));
+      });
+    });
+    panel.onDidDispose(() => (this.open = undefined));
+    return panel;
+  }
+
+  private async draw(): Promise<void> {
+    const { open } = this;
+    if (!open?.panel.visible) return;
+    const drawing = ++this.latestDrawing;
+    const current = this.server.incident(open.incident.id);
+    const incident = (open.incident = current ?? open.incident);
+    const diffs = current ? await this.diffs(current) : new Map<string, string>();
+    if (drawing !== this.latestDrawing || open !== this.open) return;
+    const jobName = incident.job === null ? undefined : (this.server.job(incident.job)?.name ?? "");
+    const markup = renderReport({ incident, jobName, diffs, isGone: !current });
+    await open.panel.webview.postMessage({ incident: incident.id, markup });
+  }
+
+  /** Leaves out a fix that the server has withdrawn since it reported the incident. */
+  private async diffs({ fixes }: Incident): Promise<Map<string, string>> {
+    const previews = await Promise.allSettled(
+      fixes
+        .filter((fix) => fix.safety !== "advice")
+        .map(async (fix) => [fix.id, (await this.fixes.preview(fix)).diff] as const),
+    );
+    return new Map(previews.filter((preview) => preview.status === "fulfilled").map(({ value }) => value));
+  }
+
+  private async perform(action: Action): Promise<void> {
+    const incident = this.open?.incident;
+    if (!incident) return;
+    switch (action.kind) {
+      case "reveal":
+        return reveal(action.location);
+      case "applyFix":
+      case "openDiff": {
+        const fix = incident.fixes.find(({ id }) => id === action.fix);
+        if (!fix) throw new Error("That fix is no longer offered.");
+        return action.kind === "applyFix" ? this.fixes.apply(fix) : this.fixes.openDiff(fix);
+      }
+      case "copyVerify":
+        await vscode.env.clipboard.writeText(incident.verify ?? "");
+        vscode.window.setStatusBarMessage("Copied the command", 3000);
+        return;
+      case "copyMarkdown":
+        await vscode.commands.executeCommand("firstfault.copyMarkdown", incident.id);
+    }
+  }
+}

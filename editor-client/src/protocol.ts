@@ -1,0 +1,129 @@
+/** The server's additions to the Language Server Protocol. docs/lsp.md says what each field means. */
+
+import type { Location, URI } from "vscode-languageclient";
+
+export type { Location };
+
+/** Each request's parameters and result. */
+export interface Requests {
+  "firstfault/diagnoseText": [{ text: string; name: string }, Diagnosis];
+  "firstfault/diagnosePath": [{ uri: URI }, Diagnosis];
+  "firstfault/documentText": [{ uri: URI }, { text: string }];
+  "firstfault/previewFix": [{ fix: string }, FixPreview];
+  "firstfault/markdown": [{ incident?: string }, { markdown: string }];
+  "firstfault/terminalLink": [{ line: string }, TerminalLink | null];
+  "workspace/executeCommand": [{ command: ServerCommand; arguments: string[] }, unknown];
+}
+
+export interface ClientNotifications {
+  "firstfault/didStartRun": Run;
+  "firstfault/didOutput": { id: string; text: string };
+  "firstfault/didEndRun": { id: string; exitCode?: number };
+  "workspace/didChangeConfiguration": { settings: { firstfault: Settings } };
+}
+
+export interface ServerNotifications {
+  "firstfault/didChangeReport": Report;
+  "firstfault/didChangeDocumentText": { uri: URI };
+  "firstfault/didAlert": Alert;
+}
+
+export type ServerCommand = "firstfault.lsp.applyFix" | "firstfault.lsp.dismiss" | "firstfault.lsp.clear";
+
+export interface Settings {
+  maxJobs?: number;
+  notifications?: boolean;
+  silenceMinutes?: number;
+  sourceChecks?: boolean;
+}
+
+export interface Run {
+  id: string;
+  command: string;
+  cwd?: URI;
+}
+
+export interface Report {
+  jobs: Job[];
+  incidents: Incident[];
+  notices: Notice[];
+  followedLogs: number;
+  runningCommands: number;
+  hiddenJobs: number;
+}
+
+export interface Job {
+  id: string;
+  name: string;
+  state: "failed" | "succeeded" | "open" | "silent";
+  superseded: boolean;
+  log: URI;
+  exitCode: number | null;
+  modified: number | null;
+}
+
+export interface Incident {
+  id: string;
+  job: string | null;
+  rule: string;
+  category: string;
+  severity: "error" | "warning" | "info";
+  confidence: "confirmed" | "likely" | "unknown";
+  restartHelps: boolean | null;
+  title: string;
+  cause: string;
+  root: { location: Location; text: string; ranks: number[]; hosts: string[] } | null;
+  collateral: { rule: string; ranks: number[]; location: Location }[];
+  worldSize: number | null;
+  timeline: { text: string; ranks: number[]; location: Location }[];
+  locations: { role: "frame" | "load" | "save" | "related"; label: string; location: Location }[];
+  evidence: string[];
+  fixes: Fix[];
+  verify: string | null;
+}
+
+export interface Fix {
+  id: string;
+  title: string;
+  detail: string;
+  safety: "safe" | "review" | "advice";
+  needsNewSave: boolean;
+}
+
+export interface Notice {
+  uri: URI;
+  message: string;
+}
+
+export interface Diagnosis {
+  incidents: Incident[];
+  notices: Notice[];
+}
+
+export interface FixPreview {
+  files: { uri: URI; before: string; after: string }[];
+  diff: string;
+}
+
+export interface TerminalLink {
+  start: number;
+  length: number;
+  incident: string;
+  tooltip: string;
+}
+
+export interface Alert {
+  kind: "failed" | "silent";
+  job: string;
+  incident: string | null;
+  message: string;
+}
+
+export const EMPTY_REPORT: Report = {
+  jobs: [],
+  incidents: [],
+  notices: [],
+  followedLogs: 0,
+  runningCommands: 0,
+  hiddenJobs: 0,
+};

@@ -1,0 +1,52 @@
+/** What the status bar says. */
+
+import { count } from "../format";
+import type { Incident, Report } from "../protocol";
+import type { ServerState } from "../server/server";
+
+export interface Status {
+  text: string;
+  tooltip: string;
+  /** What a click runs, and its arguments. */
+  command: [string, ...string[]];
+  alarm?: "error" | "warning";
+}
+
+const SHOW_VIEW: Status["command"] = ["firstfault.failures.focus"];
+
+/** The incidents that still need attention: neither survived by their job nor followed by a newer run. */
+export function openIncidents({ jobs, incidents }: Report): Incident[] {
+  const superseded = new Set<string | null>(jobs.filter((job) => job.superseded).map((job) => job.id));
+  return incidents.filter(({ severity, job }) => severity !== "info" && !superseded.has(job));
+}
+
+export function describeStatus(state: ServerState, report: Report): Status {
+  if (state === "starting") {
+    return { text: "$(loading~spin) firstfault", tooltip: "Starting", command: ["firstfault.showServerOutput"] };
+  }
+  if (state === "stopped") {
+    const tooltip = "The server is not running. Click to start it.";
+    return { text: "$(debug-disconnect) firstfault", tooltip, command: ["firstfault.restart"], alarm: "warning" };
+  }
+  const open = openIncidents(report);
+  const [first] = open;
+  if (first) {
+    const hasJobFailed = open.some(({ job, severity }) => job !== null && severity === "error");
+    return {
+      text: `$(flame) ${count(open.length, hasJobFailed ? "failure" : "finding")}`,
+      tooltip: first.title,
+      command: open.length === 1 ? ["firstfault.showReport", first.id] : SHOW_VIEW,
+      alarm: hasJobFailed ? "error" : undefined,
+    };
+  }
+  const silent = report.jobs.filter((job) => job.state === "silent");
+  if (silent.length > 0) {
+    const tooltip = silent.map((job) => job.name).join("\n");
+    return { text: `$(watch) ${count(silent.length, "silent job")}`, tooltip, command: SHOW_VIEW, alarm: "warning" };
+  }
+  return {
+    text: `$(${report.runningCommands > 0 ? "pulse" : "check"}) firstfault`,
+    tooltip: `No failures. Watching ${count(report.runningCommands, "command")} and ${count(report.followedLogs, "log")}.`,
+    command: SHOW_VIEW,
+  };
+}

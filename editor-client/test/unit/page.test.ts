@@ -1,0 +1,66 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { renderFrame, renderReport } from "../../src/panel/page";
+import type { Fix, Incident } from "../../src/protocol";
+import { at, failure, incident } from "./examples";
+
+function render(shown: Incident, diffs: Record<string, string> = {}, jobName = "train.log"): string {
+  return renderReport({ incident: shown, jobName, diffs: new Map(Object.entries(diffs)), isGone: false });
+}
+
+function fix(id: string, safety: Fix["safety"] = "review"): Fix {
+  return { id, title: id, detail: id, safety, needsNewSave: false };
+}
+
+test("text from a log stays text in every field", () => {
+  const text = `"><img src=x> \`<img>\``;
+  const location = at(text, 1);
+  const event = { text, ranks: [0], location };
+  const page = render(
+    incident({
+      ...{ rule: text, category: text, title: text, cause: text, verify: text, evidence: [text] },
+      root: { ...event, hosts: [text] },
+      collateral: [{ rule: text, ranks: [1], location }],
+      timeline: [event, event],
+      locations: [{ role: "load", label: text, location }],
+      fixes: [fix(text)],
+    }),
+    { [text]: `+${text}` },
+    text,
+  );
+  assert.doesNotMatch(page, /<img/);
+  assert.match(page, /&#34;&#62;&#60;img src=x&#62; <code>&#60;img&#62;<\/code>/);
+});
+
+test("the page may load only the extension's own files", () => {
+  const frame = renderFrame({ origin: "own:", style: "own:report.css", script: "own:report.js" });
+  assert.match(frame, /content="default-src &#39;none&#39;; style-src own:; script-src own:;/);
+});
+
+test("only a fix that can be applied has buttons", () => {
+  const page = render(incident({ fixes: [fix("hint", "advice"), fix("withdrawn"), fix("edit")] }), { edit: "+x" });
+  assert.equal(page.match(/Apply fix/g)?.length, 1);
+  assert.match(page, /class="primary" data-action="[^"]*applyFix[^"]*edit/);
+});
+
+test("a diff shows its file, and tells a removed line from a header", () => {
+  const diff = "--- a/train.py\n+++ b/train.py\n@@ -1,2 +1,2 @@\n keep\n--- old\n+new\n";
+  const lines = [
+    ...render(incident({ fixes: [fix("edit")] }), { edit: diff }).matchAll(/<div class="(\w+)">([^<]+)</g),
+  ];
+  assert.deepEqual(
+    lines.map(([, kind, text]) => [kind, text]),
+    [
+      ["file", "train.py"],
+      ["same", " keep"],
+      ["removed", "--- old"],
+      ["added", "+new"],
+    ],
+  );
+});
+
+test("the grid claims no more than the logs show", () => {
+  assert.doesNotMatch(render(failure(8, [], [])), /class="grid/);
+  assert.match(render(failure(8, [], [1])), /do not show which rank failed first/);
+  assert.match(render(failure(null, [3], [1])), /may have more ranks/);
+});
