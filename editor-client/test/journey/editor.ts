@@ -1,0 +1,116 @@
+/** Drives VS Code as a person would, by keyboard and mouse. Each test gets an editor and a project of its own. */
+
+import { test as base, expect, type FrameLocator, type Locator, type Page } from "@playwright/test";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import * as path from "node:path";
+import { CodeServer } from "./codeServer";
+
+export class Editor {
+  readonly home = mkdtempSync(path.join(tmpdir(), "firstfault-"));
+  readonly project = path.join(this.home, "project");
+  readonly status: Locator;
+  readonly terminal: Locator;
+  readonly report: FrameLocator;
+  private server: CodeServer | undefined;
+
+  constructor(readonly page: Page) {
+    mkdirSync(this.project);
+    this.status = page.locator('[id="firstfault.firstfault.status"]');
+    this.terminal = page.locator(".terminal-wrapper.active .xterm-rows");
+    this.report = page.frameLocator("iframe.webview.ready").frameLocator("#active-frame");
+  }
+
+  /** `file` is relative to the project. */
+  write(file: string, text: string): string {
+    const absolute = path.join(this.project, file);
+    mkdirSync(path.dirname(absolute), { recursive: true });
+    writeFileSync(absolute, text);
+    return absolute;
+  }
+
+  read(file: string): string {
+    return readFileSync(path.join(this.project, file), "utf8");
+  }
+
+  /** Opens the project, or a .code-workspace file, and waits until the extension has tried to start its server. */
+  async launch({ trusted = true, workspace = "" } = {}): Promise<void> {
+    this.server = await CodeServer.start(this.home, { trusted });
+    await this.page.goto(`${this.server.url}/?${workspace ? `workspace=${workspace}` : `folder=${this.project}`}`);
+    await expect(this.status.locator(".codicon:not(.codicon-loading)")).toBeVisible();
+  }
+
+  async close(): Promise<void> {
+    await this.server?.stop();
+    rmSync(this.home, { recursive: true, maxRetries: 10 });
+  }
+
+  async command(title: string): Promise<void> {
+    await this.page.keyboard.press("F1");
+    await this.pick(`>${title}`, title);
+  }
+
+  async open(file: string): Promise<void> {
+    await this.command("Go to File...");
+    await this.pick(file, file);
+    await expect(this.page.locator(".editor-group-container.active .tab.active")).toContainText(file);
+  }
+
+  /** Types in the quick input, and takes the first entry that shows `entry`. */
+  async pick(text: string, entry: string): Promise<void> {
+    const widget = this.page.locator(".quick-input-widget");
+    await widget.locator(".quick-input-box input").fill(text);
+    await widget.locator(".monaco-list-row", { hasText: entry }).first().click();
+  }
+
+  async openTerminal(): Promise<void> {
+    await this.command("Terminal: Create New Terminal");
+    // This mark beside the prompt shows that shell integration is on.
+    await expect(this.page.locator(".terminal-wrapper.active .terminal-command-decoration")).toBeAttached();
+  }
+
+  async type(commandLine: string): Promise<void> {
+    await this.page.locator(".terminal-wrapper.active .xterm-helper-textarea").first().focus();
+    await this.page.keyboard.type(`${commandLine}\n`);
+  }
+
+  /** A row of the Failures view. */
+  row(text: string | RegExp): Locator {
+    return this.page.locator(".sidebar .monaco-list-row", { hasText: text });
+  }
+
+  notification(text: string | RegExp): Locator {
+    return this.page.locator(".notification-toast", { hasText: text });
+  }
+
+  /** The text of each line of the active editor that has a red underline. */
+  underlinedLines(): Promise<string[]> {
+    return this.page.locator(".editor-group-container.active").evaluate((group) => {
+      const tops = [...group.querySelectorAll(".squiggly-error")].map((mark) => mark.parentElement?.style.top);
+      return [...group.querySelectorAll<HTMLElement>(".view-line")]
+        .filter((line) => tops.includes(line.style.top))
+        .map((line) => line.innerText.replaceAll("\u00a0", " "));
+    });
+  }
+
+  clipboard(): Promise<string> {
+    return this.page.evaluate(() => navigator.clipboard.readText());
+  }
+
+  setClipboard(text: string): Promise<void> {
+    return this.page.evaluate((copied) => navigator.clipboard.writeText(copied), text);
+  }
+
+  /** Saves a picture in test-results/, for a person to look at. */
+  async screenshot(name: string): Promise<void> {
+    await this.page.screenshot({ path: path.join(test.info().project.outputDir, `${name}.png`) });
+  }
+}
+
+export const test = base.extend<{ editor: Editor }>({
+  editor: async ({ page }, use) => {
+    const editor = new Editor(page);
+    await use(editor);
+    await editor.close();
+  },
+});

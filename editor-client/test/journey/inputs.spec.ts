@@ -1,0 +1,80 @@
+import { expect } from "@playwright/test";
+import { test } from "./editor";
+import { outOfMemoryLog } from "./logs";
+
+test("the terminal is diagnosed while a job runs, and so are tasks", async ({ editor }) => {
+  editor.write("rank1.txt", outOfMemoryLog(4, 1));
+  editor.write("rank2.txt", outOfMemoryLog(4, 2));
+  editor.write("rank3.txt", outOfMemoryLog(4, 3));
+  editor.write("hang.sh", "sleep 1; cat rank1.txt; read -r");
+  editor.write("shell.sh", "sleep 1; cat rank2.txt; exit 2");
+  editor.write("process.sh", "sleep 1; cat rank3.txt; exit 3");
+  const tasks = [
+    { label: "as shell", type: "shell", command: "bash shell.sh", problemMatcher: [] },
+    { label: "as process", type: "process", command: "bash", args: ["process.sh"], problemMatcher: [] },
+  ];
+  editor.write(".vscode/tasks.json", JSON.stringify({ version: "2.0.0", tasks }));
+  await editor.launch();
+  await editor.status.click();
+  await editor.openTerminal();
+
+  await editor.type("bash hang.sh");
+  await expect(editor.row("First: rank 1")).toBeVisible();
+
+  await test.step("the captured output opens with the fault underlined", async () => {
+    await editor.row("First: rank 1").click();
+    await expect.poll(() => editor.underlinedLines()).toContainEqual(expect.stringContaining("OutOfMemoryError"));
+  });
+
+  await test.step("the error line in the terminal links to the report", async () => {
+    await editor.command("Notifications: Clear All Notifications");
+    const error = editor.terminal.getByText("torch.OutOfMemoryError");
+    await expect(async () => {
+      await error.hover({ force: true });
+      await error.click({ modifiers: ["Control"], force: true, delay: 500 });
+      await expect(editor.report.locator(".root")).toContainText("rank 1", { timeout: 10_000 });
+    }).toPass();
+  });
+
+  for (const [label, exitCode] of [
+    ["as shell", 2],
+    ["as process", 3],
+  ] as const) {
+    await editor.command("Tasks: Run Task");
+    await editor.pick(label, label);
+    await expect(editor.row(new RegExp(`bash \\w+\\.sh.*exit ${exitCode}`))).toBeVisible();
+    await expect(editor.row(`First: rank ${exitCode}`)).toBeVisible();
+  }
+});
+
+test("the clipboard, the scrollback, a selection and an outside file are diagnosed on request", async ({ editor }) => {
+  editor.write("printed.txt", outOfMemoryLog(8, 5));
+  editor.write("selected.txt", outOfMemoryLog(8, 6));
+  const tooBigToOpen = `${"step 1 loss 2.5 ".repeat(64)}\n`.repeat(60_000) + outOfMemoryLog(8, 7);
+  const outside = editor.write("../scratch/huge.log", tooBigToOpen);
+  await editor.launch();
+  const firstFault = editor.report.locator(".root");
+
+  await editor.setClipboard(outOfMemoryLog(8, 4));
+  await editor.command("firstfault: Diagnose Clipboard");
+  await expect(firstFault).toContainText("rank 4");
+
+  await editor.setClipboard("kept");
+  await editor.openTerminal();
+  await editor.type("cat printed.txt");
+  await expect(editor.terminal).toContainText("[Rank 7]");
+  await editor.command("firstfault: Diagnose Terminal Scrollback");
+  await expect(firstFault).toContainText("rank 5");
+  expect(await editor.clipboard()).toBe("kept");
+
+  await editor.open("selected.txt");
+  await editor.page.keyboard.press("Control+A");
+  await editor.command("firstfault: Diagnose Selection");
+  await expect(firstFault).toContainText("rank 6");
+
+  await editor.command("firstfault: Diagnose File...");
+  await editor.pick(outside, "huge.log");
+  await expect(firstFault).toContainText("rank 7");
+  await firstFault.getByRole("button").click();
+  await expect.poll(() => editor.underlinedLines()).toContainEqual(expect.stringContaining("OutOfMemoryError"));
+});

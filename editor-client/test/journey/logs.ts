@@ -1,0 +1,22 @@
+/** The log of a job in which one rank runs out of GPU memory and the others time out waiting for it. */
+export function outOfMemoryLog(
+  worldSize: number,
+  culprit: number,
+  silent: (rank: number) => boolean = () => false,
+): string {
+  const ranks = Array.from({ length: worldSize }, (_, rank) => rank);
+  const traceback = [
+    "Traceback (most recent call last):",
+    '  File "/scratch/llm/pretrain.py", line 88, in <module>',
+    "    loss.backward()",
+    "torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 6.00 GiB. GPU 3 has a total capacity of 79.10 GiB of which 2.31 GiB is free. Of the allocated memory 73.02 GiB is allocated by PyTorch, and 1.20 GiB is reserved by PyTorch but unallocated.",
+  ];
+  const timeout = (rank: number) =>
+    `[rank${rank}]:[E412 09:41:07.000000000 ProcessGroupNCCL.cpp:616] [Rank ${rank}] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=512, OpType=ALLREDUCE, NumelIn=1024, NumelOut=1024, Timeout(ms)=600000) ran for 600040 milliseconds before timing out.`;
+  return [
+    ...ranks.map((rank) => `[rank${rank}]: step 511 loss 2.41`),
+    ...traceback.map((line) => `[rank${culprit}]: ${line}`),
+    ...ranks.filter((rank) => rank !== culprit && !silent(rank)).map(timeout),
+    "",
+  ].join("\n");
+}

@@ -1,0 +1,25 @@
+import { expect } from "@playwright/test";
+import * as path from "node:path";
+import { test } from "./editor";
+import { outOfMemoryLog } from "./logs";
+
+test("a workspace's server path waits for trust, and a missing server says what to do", async ({ editor }) => {
+  editor.write("train.log", outOfMemoryLog(4, 1));
+  const settings = { "firstfault.server.path": path.join(editor.project, "no-such-server") };
+  editor.write(".vscode/settings.json", JSON.stringify(settings));
+  await editor.launch({ trusted: false });
+  await expect(editor.status).toHaveText(/1 failure/);
+
+  await editor.command("Workspaces: Manage Workspace Trust");
+  await editor.page.getByRole("button", { name: /^Trust\b/ }).click();
+  await expect(editor.notification("no-such-server")).toContainText("Correct the setting");
+  await expect(editor.status.locator(".codicon-debug-disconnect")).toBeVisible();
+
+  editor.write(".vscode/settings.json", "{}");
+  await expect(editor.status).toHaveText(/1 failure/);
+
+  await editor.command("firstfault: Clear Results");
+  await expect(editor.status).toHaveText(/firstfault/);
+  await editor.command("firstfault: Restart Server");
+  await expect(editor.status).toHaveText(/1 failure/);
+});
