@@ -76,6 +76,10 @@ impl Case {
         self.add_project_of_working_directory();
     }
 
+    pub fn add_notice(&mut self, notice: Notice) {
+        self.notices.push(notice);
+    }
+
     /// A path as the user gave it: a folder, a source file, a log or standard input.
     pub fn add_path(&mut self, given: &Path) {
         if given == Path::new(STANDARD_INPUT) {

@@ -33,6 +33,10 @@ enum Command {
     Rules(commands::rules::Args),
     /// Explain one rule
     Explain(commands::explain::Args),
+    /// Print the JSON Schema of `check --format json`
+    Schema,
+    /// Print a shell's completion script
+    Completions(commands::completions::Args),
 }
 
 /// The exit code for "could not do its job".
@@ -59,5 +63,7 @@ fn dispatch(command: Command) -> anyhow::Result<ExitCode> {
         Command::Diff(args) => commands::diff::run(args),
         Command::Rules(args) => commands::rules::run(args),
         Command::Explain(args) => commands::explain::run(args),
+        Command::Schema => commands::schema::run(),
+        Command::Completions(args) => commands::completions::run(args),
     }
 }

@@ -1,9 +1,11 @@
 //! One module per subcommand.
 
 pub mod check;
+pub mod completions;
 pub mod diff;
 pub mod explain;
 pub mod inspect;
 pub mod rules;
 pub mod run;
+pub mod schema;
 pub mod watch;

@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::position::LineIndex;
-use super::{display_path, printable};
+use super::{display_path, is_unprintable, printable};
 
 const SCHEMA_VERSION: u32 = 1;
 
@@ -129,6 +129,19 @@ pub struct Edit {
     /// Line and column, exclusive.
     pub end: [u32; 2],
     pub text: String,
+}
+
+/// Indented, and with the control characters that JSON allows but a terminal acts on escaped too.
+pub fn pretty(value: &impl Serialize) -> String {
+    let mut text = String::new();
+    for character in serde_json::to_string_pretty(value).expect("every key is a string").chars() {
+        if is_unprintable(character) {
+            text += &format!("\\u{:04x}", u32::from(character));
+        } else {
+            text.push(character);
+        }
+    }
+    text + "\n"
 }
 
 impl Report {

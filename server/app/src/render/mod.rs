@@ -5,6 +5,7 @@ pub mod json;
 pub mod markdown;
 pub mod position;
 mod redaction;
+pub mod sarif;
 pub mod text;
 pub mod wording;
 

@@ -12,6 +12,7 @@ use super::{display_path, is_unprintable, json, printable, wording};
 
 /// Later incidents get one line each, so that the first stays within reach.
 const MOST_IN_FULL: usize = 10;
+const MOST_NOTICES: usize = 20;
 const MOST_WIDTH: usize = 120;
 const LEAST_PROSE_WIDTH: usize = 40;
 const BOLD: Style = Style::new().bold();
@@ -49,8 +50,21 @@ pub fn incident(incident: &engine::Incident, working_directory: &Path) -> String
     rendered.replace(|character: char| !character.is_ascii() && is_unprintable(character), "\u{fffd}") + "\n"
 }
 
-pub fn notice(notice: &engine::Notice, working_directory: &Path) -> String {
-    labelled("note", &format!("{}: {}", display_path(&notice.path, working_directory), notice.message))
+pub fn notices(notices: &[engine::Notice], working_directory: &Path) -> String {
+    about_files("note", notices, working_directory)
+}
+
+/// Inputs that could not be read.
+pub fn errors(errors: &[engine::Notice], working_directory: &Path) -> String {
+    about_files("error", errors, working_directory)
+}
+
+fn about_files(label: &str, notices: &[engine::Notice], working_directory: &Path) -> String {
+    let (shown, hidden) = notices.split_at(notices.len().min(MOST_NOTICES));
+    let lines =
+        shown.iter().map(|notice| format!("{}: {}", display_path(&notice.path, working_directory), notice.message));
+    let more = (!hidden.is_empty()).then(|| format!("and {} more, which `--format json` lists", hidden.len()));
+    lines.chain(more).map(|line| labelled(label, &line)).collect()
 }
 
 /// One line of our own, such as `error: ...`.

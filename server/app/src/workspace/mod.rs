@@ -10,6 +10,7 @@ mod names;
 mod patterns;
 pub mod project;
 pub mod records;
+pub mod rewrite;
 mod sources;
 
 use std::fmt::Display;

@@ -1,16 +1,25 @@
 //! `firstfault check`: diagnoses logs, folders and Python files once.
 
+mod fixing;
+mod plan;
+mod summary;
+
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context;
+use firstfault_engine::Report;
 use firstfault_engine::report::Severity;
 
+use self::plan::Plan;
+pub use self::summary::fix_hint;
 use crate::diagnosis::{Case, Diagnosis, STANDARD_INPUT};
 use crate::progress::Progress;
-use crate::render::{self, json, markdown, text};
+use crate::render::{self, json, markdown, sarif, text};
 
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("fixing").multiple(true)))]
+#[command(after_help = "Exits 0 when nothing is wrong, 1 on an error or warning, and 2 when it could not do its job.")]
 pub struct Args {
     /// Logs, folders or Python files; `-` is standard input
     #[arg(value_name = "PATH", default_value = ".")]
@@ -18,6 +27,15 @@ pub struct Args {
     /// How to print the report
     #[arg(long, value_enum, default_value_t = Format::Text)]
     format: Format,
+    /// Apply each incident's first fix that has edits, if it is safe
+    #[arg(long, group = "fixing")]
+    fix: bool,
+    /// With --fix or --diff, include the fixes that need review
+    #[arg(long, requires = "fixing")]
+    unsafe_fixes: bool,
+    /// Print what --fix would change in place of the report, and change nothing
+    #[arg(long, group = "fixing", conflicts_with = "format")]
+    diff: bool,
     /// Take all the logs for one job, whatever their names
     #[arg(long)]
     one_job: bool,
@@ -27,6 +45,7 @@ pub struct Args {
 enum Format {
     Text,
     Json,
+    Sarif,
     Markdown,
 }
 
@@ -34,15 +53,22 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let working_directory = std::env::current_dir().context("the working directory cannot be read")?;
     crate::threads::start_workers()?;
     let mut diagnosis = diagnose(&args, &working_directory);
-    diagnosis.report.notices.splice(0..0, diagnosis.errors.clone());
-    let report = &diagnosis.report;
-    render::print(&match args.format {
-        Format::Text => text::report(report, &working_directory),
-        Format::Json => serde_json::to_string_pretty(&json::Report::new(report, &working_directory))? + "\n",
-        Format::Markdown => markdown::report(report, &working_directory),
-    })?;
-    let found_fault = report.incidents.iter().any(|incident| incident.severity != Severity::Info);
-    Ok(ExitCode::from(if diagnosis.errors.is_empty() { u8::from(found_fault) } else { 2 }))
+
+    let incidents = diagnosis.report.incidents.clone();
+    let plan = (args.fix || args.diff).then(|| Plan::new(&incidents, args.unsafe_fixes, &diagnosis.roots));
+    diagnosis.report.notices.extend(plan.iter().flat_map(|plan| plan.refusals.clone()));
+    print_report(&args, &diagnosis, &working_directory).context("cannot print the report")?;
+
+    let is_complete = diagnosis.errors.is_empty();
+    match plan {
+        Some(plan) if args.diff => fixing::preview(&plan, &working_directory)?,
+        Some(plan) if is_complete => fixing::apply(&plan, &diagnosis.roots, &working_directory)?,
+        // The part that could not be read may be the very exclusion that protects a file.
+        Some(_) => render::tell(&text::labelled("note", "nothing was fixed, as some input could not be read")),
+        None => {}
+    }
+    let found_fault = incidents.iter().any(|incident| incident.severity != Severity::Info);
+    Ok(ExitCode::from(if is_complete { u8::from(found_fault) } else { crate::TROUBLE }))
 }
 
 fn diagnose(args: &Args, working_directory: &Path) -> Diagnosis {
@@ -54,4 +80,27 @@ fn diagnose(args: &Args, working_directory: &Path) -> Diagnosis {
         case.add_path(path);
     }
     case.diagnose(args.one_job, &progress)
+}
+
+fn print_report(args: &Args, diagnosis: &Diagnosis, working_directory: &Path) -> anyhow::Result<()> {
+    let Diagnosis { report, errors, .. } = diagnosis;
+    render::tell(&text::errors(errors, working_directory));
+    if args.format == Format::Text {
+        render::tell(&text::notices(&report.notices, working_directory));
+    }
+    // The other formats are read without standard error, so they carry the errors too.
+    let whole = || Report { notices: [&errors[..], &report.notices].concat(), incidents: report.incidents.clone() };
+    let printed = match args.format {
+        Format::Text if args.diff => return Ok(()),
+        Format::Text => {
+            let hint = if args.fix { String::new() } else { fix_hint(report, "") };
+            return Ok(render::print(
+                &(text::report(report, working_directory) + &summary::totals(diagnosis) + &hint),
+            )?);
+        }
+        Format::Json => json::pretty(&json::Report::new(&whole(), working_directory)),
+        Format::Sarif => json::pretty(&sarif::log(&whole(), errors.is_empty(), working_directory)),
+        Format::Markdown => markdown::report(&whole(), working_directory),
+    };
+    Ok(render::print_exactly(printed.as_bytes())?)
 }

@@ -1,0 +1,125 @@
+//! `firstfault run`: runs a job, passes its output through, records it and diagnoses it.
+//!
+//! The job comes first. It stays in our process group and keeps our standard input, so the keyboard, job control and
+//! `/dev/tty` work as if we were not there; only its output passes through us. Nothing that we do with that output
+//! may stop the job, hold it up or change its exit code.
+
+#[cfg(windows)]
+#[path = "windows.rs"]
+mod platform;
+#[cfg(unix)]
+#[path = "unix.rs"]
+mod platform;
+
+mod recorder;
+mod relay;
+mod transcript;
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::panic::{self, AssertUnwindSafe};
+use std::path::Path;
+use std::process::{Command, ExitCode};
+use std::sync::OnceLock;
+use std::thread;
+
+use anyhow::Context;
+use firstfault_engine::attribution::RunInfo;
+use firstfault_engine::report::Severity;
+
+use self::relay::Ending;
+use self::transcript::Transcript;
+use crate::diagnosis::Case;
+use crate::progress::Progress;
+use crate::render::{self, text};
+use crate::threads;
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Exits with the job's own code. The run is recorded under .firstfault/ for `check` and editors."
+)]
+pub struct Args {
+    /// The job and its arguments
+    #[arg(value_name = "COMMAND", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+    /// Internal: copy standard input to standard output, for processes that outlive their job
+    #[arg(long, hide = true, exclusive = true)]
+    relay: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.relay {
+        return relay::serve_survivors();
+    }
+    let working_directory = std::env::current_dir().context("the working directory cannot be read")?;
+    let mut case = Case::new(&working_directory, &working_directory);
+
+    let mut command = Command::new(&args.command[0]);
+    let relays = platform::connect(command.args(&args.command[1..])).context("cannot connect to the job's output")?;
+    let mut job = match command.spawn() {
+        Ok(job) => job,
+        Err(error) => {
+            render::tell(&text::labelled("error", &format!("cannot run `{}`: {error}", args.command[0].display())));
+            // As shells do.
+            return Ok(ExitCode::from(if error.kind() == ErrorKind::NotFound { 127 } else { 126 }));
+        }
+    };
+    // It holds the writing ends, and the output would never end while they are open.
+    drop(command);
+
+    static ENDING: OnceLock<Ending> = OnceLock::new();
+    // Only now, so that the job has inherited the signals that we were told to ignore, as by `nohup`.
+    if let Err(error) = platform::pass_signals(&job, &relays, &ENDING) {
+        render::tell(&text::labelled("note", &format!("signals will not be passed to the job: {error}")));
+    }
+    let mut run =
+        RunInfo { command: quoted(&args.command), directory: Some(working_directory.clone()), exit_code: None };
+    let transcript = Transcript::start(&run, case.catalogue(), &working_directory);
+    let status = thread::scope(|scope| {
+        for relay in relays {
+            scope.spawn(|| relay.run(&transcript, &ENDING));
+        }
+        let status = job.wait();
+        ENDING.get_or_init(|| Ending::now(status.as_ref().map_or(crate::TROUBLE.into(), platform::exit_code)));
+        status
+    })
+    .context("lost track of the job")?;
+
+    run.exit_code = Some(platform::exit_code(&status));
+    let failed = !status.success() && !platform::was_interrupted(&status);
+    // A panic has printed its own message, and the exit code is still the job's.
+    let _ = panic::catch_unwind(AssertUnwindSafe(|| {
+        transcript.finish(run, &mut case);
+        report(case, failed.then_some(&status.to_string()), &working_directory);
+    }));
+    platform::exit_like(&status)
+}
+
+fn quoted(command: &[OsString]) -> String {
+    let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
+    shlex::try_join(words.iter().map(AsRef::as_ref)).unwrap_or_else(|_| words.join(" "))
+}
+
+/// On standard error, since standard output is the job's. A job with nothing wrong gets no word.
+fn report(case: Case, failure: Option<&String>, working_directory: &Path) {
+    if let Err(error) = threads::start_workers() {
+        return render::tell(&text::labelled("note", &format!("the run was not diagnosed: {error}")));
+    }
+    let diagnosis = case.diagnose(false, &Progress::hidden());
+    let report = &diagnosis.report;
+    let mut said =
+        text::errors(&diagnosis.errors, working_directory) + &text::notices(&report.notices, working_directory);
+    if report.incidents.iter().any(|incident| incident.severity != Severity::Info) {
+        said += &text::report(report, working_directory);
+        said += &super::check::fix_hint(report, "firstfault check ");
+    } else if let Some(status) = failure {
+        let advice = "If it writes its logs to files, `firstfault check` reads them.";
+        said += &text::labelled(
+            "firstfault",
+            &format!("the job ended with {status}, and its output shows no fault. {advice}"),
+        );
+    }
+    if !said.is_empty() {
+        render::tell(&format!("\n{said}"));
+    }
+}

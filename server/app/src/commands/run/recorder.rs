@@ -1,0 +1,78 @@
+//! Writes the record on a thread of its own, so that a slow or hung disk cannot hold the job up.
+
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use firstfault_engine::attribution::RunInfo;
+
+use crate::workspace::records::{Record, Recorded};
+
+/// Output is left out of the record while the disk is this far behind.
+const MOST_QUEUED_BYTES: usize = 32 << 20;
+const PATIENCE_AT_THE_END: Duration = Duration::from_secs(30);
+
+enum Message {
+    Output(Vec<u8>),
+    Gap,
+    Exit(Option<i32>, Sender<io::Result<Recorded>>),
+}
+
+pub struct Recorder {
+    messages: Sender<Message>,
+    queued_bytes: Arc<AtomicUsize>,
+    in_gap: AtomicBool,
+}
+
+impl Recorder {
+    pub fn start(runs_folder: PathBuf, run: RunInfo) -> Self {
+        let (messages, inbox) = mpsc::channel();
+        let queued_bytes = Arc::new(AtomicUsize::new(0));
+        let queued = Arc::clone(&queued_bytes);
+        // Without the thread no answer comes, which `finish` reports.
+        let _ = std::thread::Builder::new().spawn(move || write(Record::create(&runs_folder, run), &inbox, &queued));
+        Self { messages, queued_bytes, in_gap: AtomicBool::new(false) }
+    }
+
+    pub fn append(&self, bytes: &[u8]) {
+        let is_behind = self.queued_bytes.load(Ordering::Relaxed) > MOST_QUEUED_BYTES;
+        let was_behind = self.in_gap.swap(is_behind, Ordering::Relaxed);
+        if !is_behind {
+            self.queued_bytes.fetch_add(bytes.len(), Ordering::Relaxed);
+            let _ = self.messages.send(Message::Output(bytes.to_vec()));
+        } else if !was_behind {
+            let _ = self.messages.send(Message::Gap);
+        }
+    }
+
+    pub fn finish(self, exit_code: Option<i32>) -> io::Result<Recorded> {
+        let (reply, answer) = mpsc::channel();
+        let _ = self.messages.send(Message::Exit(exit_code, reply));
+        answer.recv_timeout(PATIENCE_AT_THE_END).unwrap_or_else(|_| Err(io::Error::other("the disk did not answer")))
+    }
+}
+
+fn write(mut record: io::Result<Record>, inbox: &Receiver<Message>, queued_bytes: &AtomicUsize) {
+    // Later writes are still tried: a full disk may get room again before the job fails.
+    let mut first_error = None;
+    for message in inbox {
+        let written = match message {
+            Message::Output(bytes) => {
+                queued_bytes.fetch_sub(bytes.len(), Ordering::Relaxed);
+                record.as_mut().map(|record| record.append(&bytes))
+            }
+            Message::Gap => record.as_mut().map(Record::mark_gap),
+            Message::Exit(exit_code, reply) => {
+                let closed = record.and_then(|record| record.close(exit_code));
+                let _ = reply.send(first_error.map_or(closed, Err));
+                return;
+            }
+        };
+        if let Ok(Err(error)) = written {
+            first_error.get_or_insert(error);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The job's output as one log: scanned as it passes, and recorded.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
+
+use firstfault_engine::attribution::{Log, RunInfo};
+use firstfault_engine::rules::Catalogue;
+use firstfault_engine::scan::LogScan;
+
+use super::recorder::Recorder;
+use crate::diagnosis::Case;
+use crate::workspace::notice;
+use crate::workspace::records::{RUNS_FOLDER, Recorded};
+
+/// The name of the log when no record has all of its lines.
+const UNRECORDED: &str = "output";
+const MOST_HELD_BYTES: usize = 64 << 10;
+
+pub struct Transcript {
+    /// `None` after a bug in the scan, which must not reach the job.
+    scan: Mutex<Option<LogScan>>,
+    recorder: Recorder,
+    runs_folder: PathBuf,
+}
+
+impl Transcript {
+    pub fn start(run: &RunInfo, catalogue: &Arc<Catalogue>, working_directory: &Path) -> Self {
+        let scan = panic::catch_unwind(AssertUnwindSafe(|| LogScan::new(Arc::clone(catalogue)))).ok();
+        let runs_folder = working_directory.join(RUNS_FOLDER);
+        Self { scan: Mutex::new(scan), recorder: Recorder::start(runs_folder.clone(), run.clone()), runs_folder }
+    }
+
+    pub fn stream(&self) -> Stream<'_> {
+        Stream { transcript: self, unfinished: Vec::new() }
+    }
+
+    fn append(&self, bytes: &[u8]) {
+        // Held throughout, so that the scan and the record get two streams in the same order.
+        let mut scan = self.scan.lock().unwrap_or_else(PoisonError::into_inner);
+        self.recorder.append(bytes);
+        if panic::catch_unwind(AssertUnwindSafe(|| scan.as_mut().map(|scan| scan.feed(bytes)))).is_err() {
+            *scan = None;
+        }
+    }
+
+    /// Completes the record, and adds the log to the case.
+    pub fn finish(self, run: RunInfo, case: &mut Case) {
+        let path = match self.recorder.finish(run.exit_code) {
+            Ok(Recorded { path, is_whole: true }) => path,
+            Ok(Recorded { path, is_whole: false }) => {
+                case.add_notice(notice(&path, "only part of the output was recorded, but all of it was diagnosed"));
+                UNRECORDED.into()
+            }
+            Err(error) => {
+                case.add_notice(notice(&self.runs_folder, format!("the run was not recorded in full: {error}")));
+                UNRECORDED.into()
+            }
+        };
+        if let Ok(Some(scan)) = self.scan.into_inner() {
+            case.add_log(Log {
+                path,
+                modified: Some(SystemTime::now()),
+                findings: Arc::new(scan.finish()),
+                run: Some(run),
+            });
+        }
+    }
+}
+
+/// One of the job's outputs. It adds whole lines, so that a buffered standard output cannot split a traceback's line.
+pub struct Stream<'a> {
+    transcript: &'a Transcript,
+    unfinished: Vec<u8>,
+}
+
+impl Stream<'_> {
+    pub fn push(&mut self, bytes: &[u8]) {
+        let held = self.unfinished.len();
+        self.unfinished.extend_from_slice(bytes);
+        let finished = match memchr::memrchr2(b'\n', b'\r', bytes) {
+            Some(at) => held + at + 1,
+            None if self.unfinished.len() > MOST_HELD_BYTES => self.unfinished.len(),
+            None => return,
+        };
+        self.transcript.append(self.unfinished.drain(..finished).as_slice());
+    }
+}
+
+impl Drop for Stream<'_> {
+    fn drop(&mut self) {
+        self.transcript.append(&self.unfinished);
+    }
+}
