@@ -8,13 +8,29 @@ pub const STACK_BYTES: usize = 64 << 20;
 
 /// A login node has hundreds of cores and is shared, and reading gains little beyond this many.
 const MOST_WORKERS: usize = 16;
+/// Its stack, the allocator's arena for it, and room to work.
+const ADDRESS_SPACE_PER_WORKER: u64 = 512 << 20;
 
 pub fn spawn<T: Send + 'static>(name: &str, work: impl FnOnce() -> T + Send + 'static) -> io::Result<JoinHandle<T>> {
     Builder::new().name(name.to_owned()).stack_size(STACK_BYTES).spawn(work)
 }
 
-/// Sets up rayon's global pool. Call it once, before any parallel work.
+/// Sets up rayon's global pool. Call it once, from a thread of [`spawn`], before any parallel work.
 pub fn start_workers() -> Result<(), rayon::ThreadPoolBuildError> {
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    rayon::ThreadPoolBuilder::new().num_threads(cores.min(MOST_WORKERS)).stack_size(STACK_BYTES).build_global()
+    let affordable = memory_limit().map_or(usize::MAX, |bytes| (bytes / ADDRESS_SPACE_PER_WORKER).max(1) as usize);
+    let workers = cores.min(MOST_WORKERS).min(affordable);
+    rayon::ThreadPoolBuilder::new().num_threads(workers).use_current_thread().stack_size(STACK_BYTES).build_global()
+}
+
+/// Login nodes often set `ulimit -v`, which counts stacks that are never touched.
+#[cfg(unix)]
+fn memory_limit() -> Option<u64> {
+    use rustix::process::{Resource, getrlimit};
+    [Resource::As, Resource::Data].into_iter().filter_map(|resource| getrlimit(resource).current).min()
+}
+
+#[cfg(not(unix))]
+fn memory_limit() -> Option<u64> {
+    None
 }

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use firstfault_engine::report::Notice;
-use firstfault_engine::rules::Catalogue;
+use firstfault_engine::rules::{Catalogue, RuleError};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::Disk;
 use super::patterns::{LogGlob, resolve};
+use super::{Disk, read_rule_folder};
 
 const OWN_FILE: &str = "firstfault.toml";
 const PYPROJECT: &str = "pyproject.toml";
@@ -25,7 +25,7 @@ struct Settings {
     logs: Vec<Spanned<String>>,
     exclude: Vec<Spanned<String>>,
     path_mappings: BTreeMap<String, PathBuf>,
-    ignored_rules: Vec<String>,
+    ignored_rules: Vec<Spanned<String>>,
     rule_folders: Vec<Spanned<PathBuf>>,
 }
 
@@ -50,6 +50,8 @@ pub struct Config {
     pub rule_folders: Vec<PathBuf>,
     pub(super) log_globs: Vec<LogGlob>,
     exclusions: Option<Gitignore>,
+    /// One for each ignored rule. Which of them apply is known only once the team's rules are read.
+    if_unknown_rule: Vec<Problem>,
 }
 
 /// A mistake in a configuration or rule file.
@@ -98,7 +100,18 @@ impl Config {
 
     /// The built-in rules and the team's own. A rule file that is wrong is left out and reported.
     pub fn catalogue(&self) -> (Arc<Catalogue>, Vec<Problem>) {
-        (Catalogue::builtin(), Vec::new())
+        let (sources, unreadable): (Vec<_>, Vec<_>) = self.rule_folders.iter().map(|at| read_rule_folder(at)).unzip();
+        let (catalogue, mistakes) = Catalogue::with_team_rules(&sources.concat());
+        let mut problems = unreadable.concat();
+        problems.extend(mistakes.into_iter().map(Problem::from));
+        for (id, mut problem) in self.ignored_rules.iter().zip(self.if_unknown_rule.iter().cloned()) {
+            if catalogue.ids().all(|known| known != id) {
+                problem.message +=
+                    &catalogue.nearest_id(id).map(|id| format!("; did you mean `{id}`?")).unwrap_or_default();
+                problems.push(problem);
+            }
+        }
+        (Arc::new(catalogue), problems)
     }
 
     /// The folders where the `logs` globs start, which may lie outside the project or not exist yet.
@@ -132,8 +145,12 @@ impl ConfigFile<'_> {
 
     fn resolve(&self, settings: Settings) -> Result<Config, Problem> {
         let folder = self.path.parent().unwrap_or(self.path);
-        let mut config =
-            Config { file: Some(self.path.to_owned()), ignored_rules: settings.ignored_rules, ..Config::default() };
+        let mut config = Config { file: Some(self.path.to_owned()), ..Config::default() };
+
+        for id in settings.ignored_rules {
+            config.if_unknown_rule.push(self.problem(id.span(), format!("there is no rule `{id}`")));
+            config.ignored_rules.push(id.into_inner());
+        }
 
         for glob in settings.logs {
             config.log_globs.push(LogGlob::new(folder, glob.as_ref()).map_err(|why| self.problem(glob.span(), why))?);
@@ -174,7 +191,7 @@ fn unknown_key_message(key: &str) -> String {
 }
 
 impl Problem {
-    fn in_file(path: &Path, message: impl fmt::Display) -> Self {
+    pub(super) fn in_file(path: &Path, message: impl fmt::Display) -> Self {
         Self { path: path.to_owned(), line: None, message: message.to_string() }
     }
 }
@@ -190,5 +207,11 @@ impl From<Problem> for Notice {
     fn from(Problem { path, line, message }: Problem) -> Self {
         let line = line.map(|line| format!("line {line}: ")).unwrap_or_default();
         Self { path, message: line + &message }
+    }
+}
+
+impl From<RuleError> for Problem {
+    fn from(RuleError { path, line, message }: RuleError) -> Self {
+        Self { path, line: Some(line), message }
     }
 }

@@ -12,6 +12,7 @@ pub mod project;
 pub mod records;
 pub mod rewrite;
 mod sources;
+mod team_rules;
 
 use std::fmt::Display;
 use std::path::{Component, Path, PathBuf};
@@ -26,6 +27,7 @@ pub use logs::{ScannedLog, open_log, scan_log, scan_stream};
 pub use names::{is_compressed, is_log, is_python, is_source};
 pub use records::run_info;
 pub use sources::{load_sources, read_source};
+pub use team_rules::read_rule_folder;
 
 /// The path from the root, without `.` or `..`. Symbolic links stay as the user spelt them.
 pub fn absolute(path: &Path) -> PathBuf {
