@@ -12,6 +12,11 @@ const WRAPPERS = new Set([
 
 const SEPARATORS = new Set([";", "&", "&&", "||", "|", "|&", "(", ")"]);
 
+/** For a process task, VS Code reports the banner ` *  Executing task: COMMAND`, in the user's language. */
+export function withoutTaskBanner(commandLine: string): string {
+  return commandLine.replace(/^\s*\* {2}[^:：]*[:：]/, "").trim();
+}
+
 /** `patterns` is the `firstfault.terminal.commands` setting. */
 export function isWatched(commandLine: string, patterns: readonly string[]): boolean {
   // Shell integration sometimes loses the command line, and a missed failure costs more than a needless watch.

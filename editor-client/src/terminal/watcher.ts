@@ -4,7 +4,7 @@ import { randomUUID } from "node:crypto";
 import * as vscode from "vscode";
 import type { Run } from "../protocol";
 import type { Server } from "../server/server";
-import { isWatched } from "./filter";
+import { isWatched, withoutTaskBanner } from "./filter";
 
 /** VS Code holds a watched command's output in memory until it ends. Past this many characters, the user is told. */
 const HEAVY_OUTPUT = 100_000_000;
@@ -28,7 +28,7 @@ export class TerminalWatcher implements vscode.Disposable {
   }
 
   private begin({ terminal, execution }: vscode.TerminalShellExecutionStartEvent): void {
-    const command = taskCommandLine(terminal) ?? execution.commandLine.value;
+    const command = withoutTaskBanner(execution.commandLine.value);
     const patterns = vscode.workspace.getConfiguration("firstfault").get<string[]>("terminal.commands", []);
     if (!isWatched(command, patterns)) return;
     // Output that arrives before `read` is lost, so nothing may be awaited first.
@@ -78,11 +78,4 @@ function exitCodeOf(terminal: vscode.Terminal, execution: vscode.TerminalShellEx
       }),
     );
   });
-}
-
-/** What a task's terminal runs. For a process task, shell integration reports only the banner. */
-function taskCommandLine(terminal: vscode.Terminal): string | undefined {
-  const task = vscode.tasks.taskExecutions.map(({ task }) => task).find(({ name }) => name === terminal.name);
-  if (!(task?.execution instanceof vscode.ProcessExecution)) return undefined;
-  return [task.execution.process, ...task.execution.args].join(" ");
 }

@@ -61,7 +61,7 @@ function incidentRow(incident: Incident, index: number): Row {
   const details = [
     ...(root ? [detail(withRanks("First", root.ranks), firstLine(root.text), ["flame", RED], root.location)] : []),
     ...incident.collateral.map(({ rule, ranks, location }) =>
-      detail(withRanks("Collateral", ranks), rule, ["indent", YELLOW], location),
+      detail(withRanks("Collateral", ranks), rule, ["indent", "charts.blue"], location),
     ),
     ...incident.locations.map(({ role, label, location }) =>
       detail(place(location), label, [ROLE_ICONS[role]], location),

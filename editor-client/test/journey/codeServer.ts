@@ -52,7 +52,7 @@ export class CodeServer {
     mkdirSync(path.join(data, "User"), { recursive: true });
     writeFileSync(path.join(data, "User/settings.json"), JSON.stringify(SETTINGS));
     writeFileSync(path.join(data, "config.yaml"), "auth: none\nbind-addr: 127.0.0.1:0\n");
-    writeFileSync(path.join(home, ".bashrc"), "PS1='$ '\n");
+    writeFileSync(path.join(home, ".bashrc"), "PS1='$ '\nunset HISTFILE\n");
 
     // The code-server wrapper takes any node on PATH, and the program needs the one that came with it.
     const prefix = path.resolve(path.dirname(findProgram("code-server")), "..");
@@ -66,7 +66,7 @@ export class CodeServer {
     const env = { PATH: process.env.PATH, HOME: home, LANG: "C.UTF-8", EXTENSIONS_GALLERY: "{}" };
 
     execFileSync(node, [...args, "--install-extension", builtExtension()], { env });
-    const child = spawn(node, args, { env, detached: true, stdio: ["ignore", "pipe", "inherit"] });
+    const child = spawn(node, args, { env, detached: true, stdio: ["ignore", "pipe", "ignore"] });
     for await (const line of createInterface(child.stdout)) {
       const url = /listening on (http:\/\/127\.0\.0\.1:\d+)/.exec(line)?.[1];
       if (url === undefined) continue;

@@ -11,7 +11,13 @@ test("the terminal is diagnosed while a job runs, and so are tasks", async ({ ed
   editor.write("process.sh", "sleep 1; cat rank3.txt; exit 3");
   const tasks = [
     { label: "as shell", type: "shell", command: "bash shell.sh", problemMatcher: [] },
-    { label: "as process", type: "process", command: "bash", args: ["process.sh"], problemMatcher: [] },
+    {
+      label: "as process",
+      type: "process",
+      command: "bash",
+      args: ["process.sh", "--wraps".repeat(40)],
+      problemMatcher: [],
+    },
   ];
   editor.write(".vscode/tasks.json", JSON.stringify({ version: "2.0.0", tasks }));
   await editor.launch();
@@ -68,7 +74,8 @@ test("the clipboard, the scrollback, a selection and an outside file are diagnos
   expect(await editor.clipboard()).toBe("kept");
 
   await editor.open("selected.txt");
-  await editor.page.keyboard.press("Control+A");
+  await editor.page.locator(".view-line").first().click();
+  await editor.page.keyboard.press("Control+a");
   await editor.command("firstfault: Diagnose Selection");
   await expect(firstFault).toContainText("rank 6");
 

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import manifest from "../../package.json";
-import { isWatched } from "../../src/terminal/filter";
+import { isWatched, withoutTaskBanner } from "../../src/terminal/filter";
 
 const DEFAULTS = manifest.contributes.configuration.properties["firstfault.terminal.commands"].default;
 
@@ -57,4 +57,12 @@ test("the setting can name everything, nothing, or a team's own launcher", () =>
 test("a lost command line is watched unless watching is off", () => {
   assert.ok(isWatched("", DEFAULTS));
   assert.ok(!isWatched("", []));
+});
+
+test("a process task's command is taken from its banner", () => {
+  assert.equal(
+    withoutTaskBanner(" *  Executing task in folder llm: python train.py --at host:1 "),
+    "python train.py --at host:1",
+  );
+  assert.equal(withoutTaskBanner("python train.py --at host:1"), "python train.py --at host:1");
 });
