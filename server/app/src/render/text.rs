@@ -11,7 +11,7 @@ use super::position::LineIndex;
 use super::{display_path, is_unprintable, json, printable, wording};
 
 /// Later incidents get one line each, so that the first stays within reach.
-const MOST_IN_FULL: usize = 10;
+const MOST_IN_FULL: usize = 5;
 const MOST_NOTICES: usize = 20;
 const MOST_WIDTH: usize = 120;
 const LEAST_PROSE_WIDTH: usize = 40;

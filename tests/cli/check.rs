@@ -1,0 +1,95 @@
+//! What `check` takes, prints and exits with.
+
+use super::*;
+use crate::support::Output;
+
+#[test]
+fn a_fault_is_shown_in_the_source_and_the_log() {
+    let output = failed_project().run(&["check"]);
+    assert_eq!((output.code, output.stderr.as_str()), (1, ""));
+    assert_says(&output.stdout, "--> train.py:2:");
+    assert_says(&output.stdout, "2 |     return sum(losses) / len(losses)");
+    assert_says(&output.stdout, "= first fault: train.log:7  ZeroDivisionError: division by zero");
+    assert_says(&output.stdout, "Found 1 error in 1 log and 1 Python file.");
+}
+
+#[test]
+fn a_healthy_run_exits_0_and_says_what_was_read() {
+    let output = failed_project().write("train.log", "step 1 loss 2.31\n").run(&["check"]);
+    assert_eq!((output.code, output.stdout.as_str()), (0, "No faults found in 1 log and 1 Python file.\n"));
+}
+
+#[test]
+fn an_empty_folder_is_not_called_healthy() {
+    assert_says(&Project::new().run(&["check"]).stdout, "No logs or Python files here");
+}
+
+#[test]
+fn a_missing_path_exits_2_and_the_rest_is_still_read() {
+    let output = failed_project().run(&["check", "gone.log", "train.log", "--format", "json"]);
+    assert_eq!(output.code, 2);
+    assert_says(&output.stderr, "error: gone.log: ");
+    assert_eq!(failed_logs(&output.json()), ["train.log"]);
+}
+
+#[test]
+fn standard_input_is_linked_to_the_project() {
+    let project = failed_project();
+    let report = Output::of(&mut project.command(&["check", "-", "--format", "json"]), FAILURE.as_bytes()).json();
+    assert_eq!(failed_logs(&report), ["-"]);
+    assert_eq!(marked_line(&report), "train.py:2");
+}
+
+#[test]
+fn one_job_joins_logs_that_would_be_two() {
+    let project = Project::new();
+    project.write("slurm-101.out", FAILURE).write("slurm-102.out", FAILURE);
+    assert_eq!(incidents(&project.check()).len(), 2);
+    assert_eq!(incidents(&project.check_with(&["--one-job"])).len(), 1);
+}
+
+#[test]
+fn many_failed_jobs_do_not_bury_the_newest() {
+    let project = Project::new();
+    for job in 100..140 {
+        project.write(format!("slurm-{job}.out"), FAILURE);
+    }
+    let report = project.run(&["check"]).stdout;
+    assert_eq!(report.matches("= first fault").count(), 5);
+    assert_says(&report, "Found 40 errors in 40 logs.");
+}
+
+#[test]
+fn prose_is_wrapped_to_the_terminal() {
+    let project = Project::copy_of(EXAMPLE);
+    let report = Output::of(project.command(&["check"]).env("COLUMNS", "80"), b"").stdout;
+    let notes =
+        report.lines().skip_while(|line| !line.contains("= first fault")).take_while(|line| !line.contains("= verify"));
+    assert!(notes.map(|line| line.chars().count()).max().unwrap() <= 80, "{report}");
+}
+
+#[test]
+fn escape_sequences_never_reach_a_report() {
+    let noise = "\x1b]0;title\x07\x1b[2J\x1b]52;c;aGk=\x1b\\\u{9b}31m\x08\u{202e}";
+    let project = Project::new();
+    project.write("train.py", SCRIPT.replace("len(losses)", &format!("len(losses)  # {noise}")));
+    let name = if cfg!(unix) { "\x1b[31m\u{9b}.log" } else { "train.log" };
+    project.write(name, failure_saying(&format!("ValueError: before{noise}after")));
+
+    for format in ["text", "json", "sarif", "markdown"] {
+        let output = Output::of(project.command(&["check", "--format", format]).env("CLICOLOR_FORCE", "1"), b"");
+        let own_styles = regex::Regex::new(r"\x1b\[(0|1|9[0-7])m").unwrap();
+        let shown = own_styles.replace_all(&output.stdout, "") + output.stderr.as_str();
+        assert_says(&shown, "ValueError: before");
+        assert!(!shown.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'), "{shown:?}");
+    }
+}
+
+#[test]
+fn completions_name_the_commands_and_flags() {
+    for shell in ["bash", "zsh", "fish"] {
+        let script = Project::new().run(&["completions", shell]).stdout;
+        assert_says(&script, "inspect");
+        assert_says(&script, "unsafe-fixes");
+    }
+}
