@@ -1,4 +1,5 @@
 //! End-to-end tests, which drive the real binary. They are one program, with a module per topic, so that they link once.
 
 mod cli;
+mod server;
 mod support;

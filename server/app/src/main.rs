@@ -2,6 +2,7 @@
 
 mod commands;
 mod diagnosis;
+mod follow;
 mod lsp;
 mod progress;
 mod render;

@@ -66,13 +66,18 @@ pub struct Problem {
 impl Config {
     /// The configuration in `folder` or the nearest folder above it; the defaults when there is none.
     pub fn load(folder: &Path) -> Result<Self, Problem> {
-        let candidates = folder.ancestors().flat_map(|folder| [folder.join(OWN_FILE), folder.join(PYPROJECT)]);
+        let candidates = folder.ancestors().flat_map(Self::files_in);
         for path in candidates.filter(|path| path.exists()) {
             if let Some(config) = Self::read(&path)? {
                 return Ok(config);
             }
         }
         Ok(Self::default())
+    }
+
+    /// The files in which a folder may keep its configuration.
+    pub fn files_in(folder: &Path) -> [PathBuf; 2] {
+        [folder.join(OWN_FILE), folder.join(PYPROJECT)]
     }
 
     /// Whether a file of this name can hold the configuration.
@@ -124,7 +129,7 @@ impl Config {
         self.log_globs.iter().any(|glob| glob.matches(path))
     }
 
-    pub(super) fn excludes(&self, path: &Path, is_folder: bool) -> bool {
+    pub fn excludes(&self, path: &Path, is_folder: bool) -> bool {
         self.exclusions.as_ref().is_some_and(|exclusions| exclusions.matched(path, is_folder).is_ignore())
     }
 }

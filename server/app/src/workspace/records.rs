@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Disk;
 
+pub const STATE_FOLDER: &str = ".firstfault";
 pub const RUNS_FOLDER: &str = ".firstfault/runs";
 
 const FORMAT_VERSION: u32 = 1;
@@ -32,6 +33,13 @@ struct Description {
     directory: Option<String>,
     /// Null while the job runs. 128 plus the signal's number when one ended it.
     exit_code: Option<i32>,
+}
+
+/// Makes a project's [`STATE_FOLDER`], which git is to ignore.
+pub fn create_state_folder(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let gitignore = folder.join(".gitignore");
+    if gitignore.exists() { Ok(()) } else { fs::write(gitignore, "*\n") }
 }
 
 pub fn description_path(log: &Path) -> PathBuf {
@@ -66,11 +74,8 @@ pub struct Recorded {
 impl Record {
     /// Takes the next number, and deletes the oldest runs to make room.
     pub fn create(folder: &Path, run: RunInfo) -> io::Result<Self> {
+        create_state_folder(folder.parent().unwrap_or(folder))?;
         fs::create_dir_all(folder)?;
-        let gitignore = folder.with_file_name(".gitignore");
-        if !gitignore.exists() {
-            fs::write(gitignore, "*\n")?;
-        }
         let earlier = numbered_logs(folder)?;
         prune(&earlier);
 

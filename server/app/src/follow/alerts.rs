@@ -1,0 +1,103 @@
+//! Decides when a followed job deserves the user's attention: once when it fails, and once when it falls silent.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use firstfault_engine::attribution::Outcome;
+
+use super::logs::Logs;
+use super::verdict::{JobSummary, Verdict};
+
+/// Time for the other ranks to print, and for a job to show that it survived an error.
+const SETTLING: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Alert {
+    Failed {
+        job: PathBuf,
+    },
+    Silent {
+        job: PathBuf,
+        quiet_for: Duration,
+    },
+    /// A silent job has printed again, or has ended.
+    Resumed,
+}
+
+impl Alert {
+    /// What to tell the user of a silent job.
+    pub fn silence_message(job: &str, quiet_for: Duration) -> String {
+        format!(
+            "{job} was printing steadily and has been silent for {:#}. If it has not finished, it may be hung: \
+             `py-spy dump --pid PID` on each rank shows where it waits.",
+            indicatif::HumanDuration(quiet_for)
+        )
+    }
+}
+
+#[derive(Default)]
+pub struct Alerts {
+    /// When each failed job is to be announced. `None` once it was, and for one that had failed before we looked.
+    failed: HashMap<PathBuf, Option<Instant>>,
+    silent: HashSet<PathBuf>,
+    /// The jobs that may yet fall silent.
+    running: Vec<JobSummary>,
+}
+
+impl Alerts {
+    pub fn observe(&mut self, verdict: &Verdict, logs: &Logs) {
+        let is_live = |job: &JobSummary| job.logs.iter().any(|log| logs.pace(log).is_some());
+        let failed = verdict.jobs.iter().filter(|job| job.outcome == Outcome::Failed).map(|job| {
+            let wait = if job.has_exited() { Duration::ZERO } else { SETTLING };
+            let due = is_live(job).then(|| Instant::now() + wait);
+            (job.name.clone(), self.failed.get(&job.name).map_or(due, |earlier| (*earlier).min(due)))
+        });
+        self.failed = failed.collect();
+        self.running =
+            verdict.jobs.iter().filter(|job| job.outcome == Outcome::Open && !job.has_exited()).cloned().collect();
+    }
+
+    /// A log that starts over holds a new job.
+    pub fn forget(&mut self, job: &Path) {
+        self.failed.remove(job);
+    }
+
+    pub fn is_silent(&self, job: &Path) -> bool {
+        self.silent.contains(job)
+    }
+
+    /// The alerts that are due, and when to ask again.
+    pub fn take_due(
+        &mut self,
+        logs: &Logs,
+        shortest_silence: Option<Duration>,
+        has_ended: impl Fn(&JobSummary) -> bool,
+    ) -> (Vec<Alert>, Option<Instant>) {
+        let now = Instant::now();
+        let mut alerts = Vec::new();
+        for (job, due) in &mut self.failed {
+            if due.take_if(|due| *due <= now).is_some() {
+                alerts.push(Alert::Failed { job: job.clone() });
+            }
+        }
+        let mut wakes: Vec<_> = self.failed.values().flatten().copied().collect();
+
+        let mut were_silent = std::mem::take(&mut self.silent);
+        for job in self.running.iter().filter(|job| !has_ended(job)) {
+            let paces = || job.logs.iter().filter_map(|log| logs.pace(log));
+            let patience = paces().filter_map(|pace| pace.patience(shortest_silence?)).min();
+            let Some((last, patience)) = paces().map(|pace| pace.last_write()).max().zip(patience) else { continue };
+            if now - last < patience {
+                wakes.push(last + patience);
+                continue;
+            }
+            self.silent.insert(job.name.clone());
+            if !were_silent.remove(&job.name) {
+                alerts.push(Alert::Silent { job: job.name.clone(), quiet_for: now - last });
+            }
+        }
+        alerts.extend((!were_silent.is_empty()).then_some(Alert::Resumed));
+        (alerts, wakes.into_iter().min())
+    }
+}

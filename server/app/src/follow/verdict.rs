@@ -1,0 +1,219 @@
+//! One analysis of everything that is followed. Runs on a worker, from a snapshot.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::SystemTime;
+
+use firstfault_engine::attribution::{self, Job, Log, Outcome, RunInfo};
+use firstfault_engine::report::{Incident, Notice};
+use firstfault_engine::source::Sources;
+use firstfault_engine::{Analysis, Inputs, Report, analyse};
+
+use super::Options;
+use super::dismissals::Dismissals;
+use super::logs::Logs;
+use super::project::{self, Project, Reach};
+use super::text::{LogLine, LogText};
+use crate::render;
+use crate::workspace::Disk;
+
+#[derive(Default)]
+pub struct Verdict {
+    pub report: Report,
+    /// Newest first, without those that are dismissed or beyond the limit.
+    pub jobs: Vec<JobSummary>,
+    /// Jobs with a fault that are beyond the limit.
+    pub hidden_jobs: usize,
+    /// The log lines that the incidents point at.
+    pub lines: HashMap<(PathBuf, u64), Arc<LogLine>>,
+}
+
+impl Verdict {
+    pub fn job(&self, name: &Path) -> Option<&JobSummary> {
+        self.jobs.iter().find(|job| job.name == name)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct JobSummary {
+    pub name: PathBuf,
+    pub project: PathBuf,
+    pub logs: Vec<PathBuf>,
+    pub outcome: Outcome,
+    pub superseded: bool,
+    /// The newer run that supersedes it has not failed.
+    pub resolved: bool,
+    pub run: Option<RunInfo>,
+    pub modified: Option<SystemTime>,
+    /// Differs when the job fails in a new way. Empty when it shows no fault.
+    pub failure: String,
+}
+
+impl JobSummary {
+    pub fn has_exited(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.exit_code.is_some())
+    }
+
+    pub fn title(&self) -> String {
+        let command = self.run.as_ref().map(|run| run.command.clone()).filter(|command| !command.is_empty());
+        command.unwrap_or_else(|| render::display_path(&self.name, &self.project))
+    }
+}
+
+/// A project's logs at one moment. It outlives many keystrokes, and so does the choice among them.
+#[derive(Default)]
+pub struct LogSnapshot {
+    logs: Vec<Log>,
+    texts: HashMap<PathBuf, Arc<LogText>>,
+    selection: OnceLock<Selection>,
+}
+
+impl LogSnapshot {
+    pub fn by_project(projects: &[Project], logs: &Logs) -> Vec<(Project, Arc<Self>)> {
+        let mut snapshots: HashMap<&Path, Self> = HashMap::new();
+        for (folder, log, text) in logs.scanned() {
+            let snapshot = snapshots.entry(&project::find(projects, folder).folder).or_default();
+            snapshot.texts.insert(log.path.clone(), text.clone());
+            snapshot.logs.push(log);
+        }
+        let mut take = |project: &Project| Arc::new(snapshots.remove(project.folder.as_path()).unwrap_or_default());
+        projects.iter().map(|project| (project.clone(), take(project))).collect()
+    }
+}
+
+/// The logs worth linking to the source: those of the newest faults, and of the runs since.
+struct Selection {
+    logs: Vec<Log>,
+    /// Older jobs with no fault. One may still be running, and fall silent.
+    quiet_jobs: Vec<Job>,
+    hidden_jobs: usize,
+}
+
+pub struct Snapshot {
+    pub projects: Vec<(Project, Arc<LogSnapshot>)>,
+    pub sources: Sources,
+    /// Each has a limit on jobs of its own, so that what the user asks for is shown however old it is.
+    pub asked: Vec<PathBuf>,
+    pub dismissals: Dismissals,
+    pub options: Options,
+    pub notices: Vec<Notice>,
+}
+
+impl Snapshot {
+    pub fn judge(&self) -> Verdict {
+        let mut parts: Vec<_> = self.projects.iter().map(|(project, logs)| self.judge_project(project, logs)).collect();
+        parts.sort_by_key(|part| Reverse(part.jobs.iter().find(|job| !job.failure.is_empty()).map(|job| job.modified)));
+        let mut verdict = Verdict::default();
+        verdict.report.notices.clone_from(&self.notices);
+        for part in parts {
+            verdict.report.incidents.extend(part.report.incidents);
+            verdict.report.notices.extend(part.report.notices);
+            verdict.jobs.extend(part.jobs);
+            verdict.hidden_jobs += part.hidden_jobs;
+            verdict.lines.extend(part.lines);
+        }
+        verdict.report.incidents.sort_by_key(|incident| incident.job.is_none());
+        verdict
+    }
+
+    fn judge_project(&self, project: &Project, snapshot: &LogSnapshot) -> Verdict {
+        let selection = snapshot.selection.get_or_init(|| self.select(project, &snapshot.logs));
+        let Analysis { mut report, jobs } = self.analyse(project, &selection.logs);
+        let mut jobs = summarise(jobs.iter().chain(&selection.quiet_jobs), project, &snapshot.logs);
+
+        let dismissed: HashSet<_> = jobs.extract_if(.., |job| self.dismissals.hide(job)).map(|job| job.name).collect();
+        let count = report.incidents.len();
+        report.incidents.retain(|incident| incident.job.as_ref().is_none_or(|job| !dismissed.contains(job)));
+        if report.incidents.len() < count {
+            // A dismissed incident may have absorbed a finding that the source proves by itself.
+            let mut from_source = self.analyse(project, &[]).report.incidents;
+            from_source.retain(|finding| !report.incidents.iter().any(|shown| covers(shown, finding)));
+            report.incidents.extend(from_source);
+        }
+
+        let lines = (report.incidents.iter().flat_map(log_lines))
+            .filter_map(|(path, line)| Some(((path.to_owned(), line), snapshot.texts.get(path)?.line(line)?)))
+            .collect();
+        Verdict { report, jobs, hidden_jobs: selection.hidden_jobs, lines }
+    }
+
+    fn select(&self, project: &Project, logs: &[Log]) -> Selection {
+        if logs.len() <= self.options.max_jobs {
+            return Selection { logs: logs.to_vec(), quiet_jobs: Vec::new(), hidden_jobs: 0 };
+        }
+        let mut jobs = attribution::attribute(logs, false, &project.catalogue, &Disk).jobs;
+        let count = jobs.len();
+        let mut shown = HashMap::new();
+        jobs.retain(|job| {
+            let asked = self.asked.iter().filter(|asked| job.logs.iter().any(|log| log.starts_with(asked))).max();
+            let shown = shown.entry(asked).or_insert(0);
+            *shown += usize::from(!job.faults.is_empty());
+            job.faults.is_empty() || *shown <= self.options.max_jobs
+        });
+        let hidden_jobs = count - jobs.len();
+        let quiet_jobs = jobs.split_off(jobs.iter().rposition(|job| !job.faults.is_empty()).map_or(0, |last| last + 1));
+        let selected: HashSet<_> = jobs.iter().flat_map(|job| &job.logs).collect();
+        let logs = logs.iter().filter(|log| selected.contains(&log.path)).cloned().collect();
+        Selection { logs, quiet_jobs, hidden_jobs }
+    }
+
+    fn analyse(&self, project: &Project, logs: &[Log]) -> Analysis {
+        let checked_paths = match project.reach {
+            Reach::Everything => vec![project.folder.clone()],
+            Reach::Sources => self.asked.iter().filter(|path| path.starts_with(&project.folder)).cloned().collect(),
+        };
+        let mut roots: Vec<_> = self.projects.iter().map(|(project, _)| project.folder.clone()).collect();
+        roots.retain(|root| root.is_absolute());
+        roots.sort_by_key(|root| *root != project.folder);
+        analyse(Inputs {
+            catalogue: &project.catalogue,
+            logs,
+            sources: &self.sources,
+            storage: &Disk,
+            roots: &roots,
+            working_directory: &project.folder,
+            checked_paths: if self.options.source_checks { &checked_paths } else { &[] },
+            path_mappings: &project.config.path_mappings,
+            ignored_rules: &project.config.ignored_rules,
+            one_job: false,
+            hide_fixed: self.options.hide_fixed,
+        })
+    }
+}
+
+fn summarise<'a>(jobs: impl Iterator<Item = &'a Job>, project: &Project, logs: &[Log]) -> Vec<JobSummary> {
+    let logs: HashMap<_, _> = logs.iter().map(|log| (&log.path, log)).collect();
+    let mut newer_run_is_well = false;
+    let summary = |job: &Job| {
+        let logs = || job.logs.iter().filter_map(|path| logs.get(path));
+        let root = job.faults.first().and_then(|fault| fault.incident.root.as_ref());
+        let summary = JobSummary {
+            name: job.name.clone(),
+            project: project.folder.clone(),
+            logs: job.logs.clone(),
+            outcome: job.outcome,
+            superseded: job.superseded,
+            resolved: job.superseded && newer_run_is_well,
+            run: logs().find_map(|log| log.run.clone()),
+            modified: logs().filter_map(|log| log.modified).max(),
+            failure: root.map(|root| format!("{}: {}", root.line, root.text)).unwrap_or_default(),
+        };
+        newer_run_is_well |= job.outcome != Outcome::Failed;
+        summary
+    };
+    jobs.map(summary).collect()
+}
+
+fn covers(shown: &Incident, finding: &Incident) -> bool {
+    shown.rule == finding.rule && finding.locations.iter().any(|location| shown.locations.contains(location))
+}
+
+/// Every log line that an incident points at.
+pub fn log_lines(incident: &Incident) -> impl Iterator<Item = (&Path, u64)> {
+    let root = incident.root.iter().flat_map(|root| [(&root.path, root.line), (&root.path, root.end_line)]);
+    let collateral = incident.collateral.iter().map(|collateral| (&collateral.path, collateral.line));
+    let timeline = incident.timeline.iter().map(|event| (&event.path, event.line));
+    root.chain(collateral).chain(timeline).map(|(path, line)| (path.as_path(), line))
+}

@@ -1,0 +1,120 @@
+//! The documents that are open in the editor, and the names by which it knows files and logs.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use tower_lsp::lsp_types::{DidChangeTextDocumentParams, Position, Range, TextDocumentItem, Url};
+
+use crate::render::position::{self, LineIndex, Unit};
+use crate::workspace;
+
+const SCHEME: &str = "firstfault";
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+
+/// A document's identity. Clients spell the same URI in different ways, so URIs are never compared.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Place {
+    File(PathBuf),
+    /// A log whose text the server provides. A stream's path is relative.
+    Served(PathBuf),
+}
+
+impl Place {
+    pub fn of(uri: &Url) -> Option<Self> {
+        if uri.scheme() != SCHEME {
+            return file_path(uri).map(Self::File);
+        }
+        match uri.path().strip_prefix("/file/").and_then(|file| file.strip_suffix(".log")) {
+            Some(file) => file_path(&Url::parse(&format!("file:///{file}")).ok()?).map(Self::Served),
+            None => Some(Self::Served(
+                percent_decode_str(uri.path().strip_prefix('/')?).decode_utf8_lossy().as_ref().into(),
+            )),
+        }
+    }
+
+    fn uri(&self) -> Url {
+        let (Self::File(path) | Self::Served(path)) = self;
+        let served = match Url::from_file_path(path) {
+            Ok(uri) if matches!(self, Self::File(_)) => return uri,
+            Ok(uri) => format!("/file{}.log", uri.path()),
+            Err(()) => format!("/{}", utf8_percent_encode(path.to_string_lossy().trim_start_matches('/'), ESCAPED)),
+        };
+        Url::parse(&format!("{SCHEME}:{served}")).expect("an escaped path makes a valid URI")
+    }
+}
+
+pub fn file_path(uri: &Url) -> Option<PathBuf> {
+    (uri.scheme() == "file").then(|| uri.to_file_path().ok()).flatten().map(|path| workspace::absolute(&path))
+}
+
+pub struct Document {
+    uri: Url,
+    pub version: i32,
+    /// Kept for sources only. Logs are read from disk, since editors do not send large ones.
+    pub text: Option<Arc<str>>,
+}
+
+#[derive(Default)]
+pub struct Documents {
+    open: HashMap<Place, Document>,
+}
+
+impl Documents {
+    pub fn open(&mut self, place: Place, item: TextDocumentItem) {
+        let text = matches!(&place, Place::File(path) if workspace::is_source(path)).then(|| item.text.into());
+        self.open.insert(place, Document { uri: item.uri, version: item.version, text });
+    }
+
+    pub fn edit(&mut self, place: &Place, params: DidChangeTextDocumentParams, unit: Unit) {
+        let Some(Document { version, text: Some(shared), .. }) = self.open.get_mut(place) else { return };
+        let mut text = shared.to_string();
+        for change in params.content_changes {
+            let index = LineIndex::new(&text);
+            let offset = |at: Position| index.offset(position::Position { line: at.line, column: at.character }, unit);
+            let (start, end) = change.range.map_or((0, text.len()), |range| (offset(range.start), offset(range.end)));
+            text.replace_range(start..end.max(start), &change.text);
+        }
+        (*version, *shared) = (params.text_document.version, text.into());
+    }
+
+    pub fn close(&mut self, place: &Place) {
+        self.open.remove(place);
+    }
+
+    pub fn get(&self, place: &Place) -> Option<&Document> {
+        self.open.get(place)
+    }
+
+    pub fn file(&self, path: &Path) -> Option<&Document> {
+        self.get(&Place::File(path.to_owned()))
+    }
+
+    /// As the client spelt it, if it has.
+    pub fn uri(&self, place: &Place) -> Url {
+        self.get(place).map_or_else(|| place.uri(), |document| document.uri.clone())
+    }
+}
+
+pub fn range(index: &LineIndex<'_>, bytes: &std::ops::Range<usize>, unit: Unit) -> Range {
+    let [start, end] = [bytes.start, bytes.end].map(|offset| index.position(offset, unit));
+    Range::new(Position::new(start.line, start.column), Position::new(end.line, end.column))
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_place_survives_its_uri_however_that_is_spelt() {
+        let file = PathBuf::from("/runs/lr=0.1 [é] 100%/a#b.log.gz");
+        for place in
+            [Place::File(file.clone()), Place::Served(file), Place::Served("terminal 1/python é.py.log".into())]
+        {
+            assert_eq!(Place::of(&place.uri()).as_ref(), Some(&place));
+            let respelt = Url::parse(&place.uri().as_str().replace('=', "%3D")).unwrap();
+            assert_eq!(Place::of(&respelt), Some(place));
+        }
+    }
+}

@@ -1,0 +1,273 @@
+//! The protocol extensions, as `docs/lsp.md` describes them. Every name here is a promise to clients.
+
+use std::time::Duration;
+
+use firstfault_engine::report::{Category, Confidence, LocationRole, Safety, Severity};
+use serde::{Deserialize, Serialize};
+use tower_lsp::lsp_types::notification::Notification;
+use tower_lsp::lsp_types::{Location, Url};
+
+use crate::follow::Options;
+
+pub const APPLY_FIX: &str = "firstfault.lsp.applyFix";
+pub const DISMISS: &str = "firstfault.lsp.dismiss";
+pub const CLEAR: &str = "firstfault.lsp.clear";
+/// Implemented by the client.
+pub const SHOW_REPORT: &str = "firstfault.showReport";
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct InitializationOptions {
+    pub extensions: bool,
+    pub carriage_return_ends_line: bool,
+    pub settings: Settings,
+}
+
+#[derive(Clone, Copy, Debug, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Settings {
+    max_jobs: Option<usize>,
+    notifications: Option<bool>,
+    silence_minutes: Option<f64>,
+    source_checks: Option<bool>,
+}
+
+impl Settings {
+    pub fn notifies(&self) -> bool {
+        self.notifications.unwrap_or(true)
+    }
+
+    pub fn options(&self) -> Options {
+        const LONGEST_SILENCE_MINUTES: f64 = 1e6;
+        let defaults = Options::default();
+        let silence = |minutes: f64| {
+            (minutes > 0.0).then(|| Duration::from_secs_f64(minutes.min(LONGEST_SILENCE_MINUTES) * 60.0))
+        };
+        Options {
+            max_jobs: self.max_jobs.unwrap_or(defaults.max_jobs).max(1),
+            source_checks: self.source_checks.unwrap_or(defaults.source_checks),
+            shortest_silence: self.silence_minutes.map_or(defaults.shortest_silence, silence),
+            ..defaults
+        }
+    }
+}
+
+#[derive(Deserialize)]
+pub struct StartRunParams {
+    pub id: String,
+    pub command: String,
+    pub cwd: Option<Url>,
+}
+
+#[derive(Deserialize)]
+pub struct OutputParams {
+    pub id: String,
+    pub text: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct EndRunParams {
+    pub id: String,
+    /// Windows reports a crash as an unsigned code beyond `i32`.
+    pub exit_code: Option<i64>,
+}
+
+#[derive(Deserialize)]
+pub struct DiagnoseTextParams {
+    pub text: String,
+    pub name: String,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct UriParams {
+    pub uri: Url,
+}
+
+#[derive(Deserialize)]
+pub struct PreviewFixParams {
+    pub fix: String,
+}
+
+#[derive(Deserialize)]
+pub struct MarkdownParams {
+    pub incident: Option<String>,
+}
+
+#[derive(Deserialize)]
+pub struct TerminalLinkParams {
+    pub line: String,
+}
+
+#[derive(Serialize)]
+pub struct Diagnosis {
+    pub incidents: Vec<Incident>,
+    pub notices: Vec<Notice>,
+}
+
+#[derive(Serialize)]
+pub struct DocumentText {
+    pub text: String,
+}
+
+#[derive(Serialize)]
+pub struct Markdown {
+    pub markdown: String,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub jobs: Vec<Job>,
+    pub incidents: Vec<Incident>,
+    pub notices: Vec<Notice>,
+    pub followed_logs: usize,
+    pub running_commands: usize,
+    pub hidden_jobs: usize,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Job {
+    pub id: String,
+    pub name: String,
+    pub state: JobState,
+    pub superseded: bool,
+    pub log: Url,
+    pub exit_code: Option<i32>,
+    pub modified: Option<u64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum JobState {
+    Failed,
+    Succeeded,
+    Open,
+    Silent,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Incident {
+    pub id: String,
+    pub job: Option<String>,
+    pub rule: String,
+    pub category: Category,
+    pub severity: Severity,
+    pub confidence: Confidence,
+    pub restart_helps: Option<bool>,
+    pub title: String,
+    pub cause: String,
+    pub root: Option<Root>,
+    pub collateral: Vec<Collateral>,
+    pub world_size: Option<u32>,
+    pub timeline: Vec<TimelineEvent>,
+    pub locations: Vec<SourceLocation>,
+    pub evidence: Vec<String>,
+    pub fixes: Vec<Fix>,
+    pub verify: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct Root {
+    pub location: Location,
+    pub text: String,
+    pub ranks: Vec<u32>,
+    pub hosts: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Collateral {
+    pub rule: String,
+    pub ranks: Vec<u32>,
+    pub location: Location,
+}
+
+#[derive(Serialize)]
+pub struct TimelineEvent {
+    pub text: String,
+    pub ranks: Vec<u32>,
+    pub location: Location,
+}
+
+#[derive(Serialize)]
+pub struct SourceLocation {
+    pub role: LocationRole,
+    pub label: String,
+    pub location: Location,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Fix {
+    pub id: String,
+    pub title: String,
+    pub detail: String,
+    pub safety: Safety,
+    pub needs_new_save: bool,
+}
+
+#[derive(Serialize)]
+pub struct Notice {
+    pub uri: Url,
+    pub message: String,
+}
+
+#[derive(Serialize)]
+pub struct FixPreview {
+    pub files: Vec<FilePreview>,
+    pub diff: String,
+}
+
+#[derive(Serialize)]
+pub struct FilePreview {
+    pub uri: Url,
+    pub before: String,
+    pub after: String,
+}
+
+#[derive(Serialize)]
+pub struct TerminalLink {
+    pub start: u32,
+    pub length: u32,
+    pub incident: String,
+    pub tooltip: String,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct Alert {
+    pub kind: AlertKind,
+    pub job: String,
+    pub incident: Option<String>,
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AlertKind {
+    Failed,
+    Silent,
+}
+
+pub enum DidChangeReport {}
+
+impl Notification for DidChangeReport {
+    /// A [`Report`], which is compared as JSON with the last one sent.
+    type Params = serde_json::Value;
+    const METHOD: &'static str = "firstfault/didChangeReport";
+}
+
+pub enum DidChangeDocumentText {}
+
+impl Notification for DidChangeDocumentText {
+    type Params = UriParams;
+    const METHOD: &'static str = "firstfault/didChangeDocumentText";
+}
+
+pub enum DidAlert {}
+
+impl Notification for DidAlert {
+    type Params = Alert;
+    const METHOD: &'static str = "firstfault/didAlert";
+}

@@ -1,0 +1,166 @@
+//! The report that the client draws its status bar, its list of failures and its panel from.
+
+use std::path::Path;
+use std::time::UNIX_EPOCH;
+
+use crate::follow::display_line;
+use firstfault_engine::attribution::Outcome;
+use firstfault_engine::report::{self as engine, Severity};
+
+use super::protocol::{
+    Alert, AlertKind, Collateral, Diagnosis, Fix, Incident, Job, JobState, Notice, Report, Root, SourceLocation,
+    TerminalLink, TimelineEvent,
+};
+use super::view::{Shown, View, job_id, width};
+use crate::follow::{self, JobSummary};
+use crate::render::wording;
+
+/// A shorter message, such as `Killed`, could be part of any line.
+const SHORTEST_LINK: usize = 8;
+
+pub fn report(view: &View<'_>, running_commands: usize) -> Report {
+    let is_notable = |job: &&JobSummary| {
+        view.follower.is_silent(&job.name)
+            || view.incidents.iter().any(|shown| shown.incident.job.as_ref() == Some(&job.name))
+    };
+    let Diagnosis { incidents, notices } = diagnosis(view, Path::new(""));
+    Report {
+        jobs: view.verdict.jobs.iter().filter(is_notable).map(|summary| job(view, summary)).collect(),
+        incidents,
+        notices,
+        followed_logs: view.follower.log_count(),
+        running_commands,
+        hidden_jobs: view.verdict.hidden_jobs,
+    }
+}
+
+/// What was found in the logs and sources under `scope`.
+pub fn diagnosis(view: &View<'_>, scope: &Path) -> Diagnosis {
+    let is_in_scope = |shown: &&Shown<'_>| {
+        let sources = shown.incident.locations.iter().map(|location| &location.file.path);
+        scope.as_os_str().is_empty()
+            || shown.job.iter().flat_map(|job| &job.logs).chain(sources).any(|path| path.starts_with(scope))
+    };
+    let notices = view.verdict.report.notices.iter().filter(|notice| notice.path.starts_with(scope));
+    let notice = |notice: &engine::Notice| Notice {
+        uri: view.documents.uri(&view.log_place(&notice.path)),
+        message: notice.message.clone(),
+    };
+    Diagnosis {
+        incidents: view.incidents.iter().filter(is_in_scope).map(|shown| incident(view, shown)).collect(),
+        notices: notices.map(notice).collect(),
+    }
+}
+
+fn job(view: &View<'_>, job: &JobSummary) -> Job {
+    let state = match job.outcome {
+        Outcome::Failed => JobState::Failed,
+        Outcome::Succeeded => JobState::Succeeded,
+        Outcome::Open if view.follower.is_silent(&job.name) => JobState::Silent,
+        Outcome::Open => JobState::Open,
+    };
+    Job {
+        id: job_id(&job.name),
+        name: job.title(),
+        state,
+        superseded: job.superseded,
+        log: view.documents.uri(&view.log_place(&job.name)),
+        exit_code: job.run.as_ref().and_then(|run| run.exit_code),
+        modified: job
+            .modified
+            .and_then(|time| time.duration_since(UNIX_EPOCH).ok())
+            .map(|since| since.as_millis() as u64),
+    }
+}
+
+fn incident(view: &View<'_>, shown: &Shown<'_>) -> Incident {
+    let incident = shown.incident.clone();
+    let in_log = |path: &Path, line| view.location(view.log_span(path, line, ""));
+    let root = |root: engine::Root| Root {
+        location: view.location(view.root_span(&root)),
+        text: root.text,
+        ranks: root.ranks,
+        hosts: root.hosts,
+    };
+    let collateral = |each: engine::Collateral| Collateral {
+        location: in_log(&each.path, each.line),
+        rule: each.rule,
+        ranks: each.ranks,
+    };
+    let event = |each: engine::TimelineEvent| TimelineEvent {
+        location: in_log(&each.path, each.line),
+        text: each.text,
+        ranks: each.ranks,
+    };
+    let location = |each: engine::Location| SourceLocation {
+        location: view.location(view.source_span(&each)),
+        role: each.role,
+        label: each.label,
+    };
+    let fix = |fix: engine::Fix| Fix {
+        id: shown.fix_id(&fix),
+        title: fix.title,
+        detail: fix.detail,
+        safety: fix.safety,
+        needs_new_save: fix.needs_new_save,
+    };
+    Incident {
+        id: shown.id.clone(),
+        job: incident.job.as_deref().map(job_id),
+        rule: incident.rule,
+        category: incident.category,
+        severity: incident.severity,
+        confidence: incident.confidence,
+        restart_helps: incident.restart_helps,
+        title: incident.title,
+        cause: incident.cause,
+        root: incident.root.map(root),
+        collateral: incident.collateral.into_iter().map(collateral).collect(),
+        world_size: incident.world_size,
+        timeline: incident.timeline.into_iter().map(event).collect(),
+        locations: incident.locations.into_iter().map(location).collect(),
+        evidence: incident.evidence,
+        fixes: incident.fixes.into_iter().map(fix).collect(),
+        verify: incident.verify,
+    }
+}
+
+/// `None` when there is nothing to tell, as for a job that was dismissed or whose source is fixed already.
+pub fn alert(view: &View<'_>, alert: &follow::Alert) -> Option<Alert> {
+    match alert {
+        follow::Alert::Failed { job } => {
+            let is_failure = |shown: &&Shown<'_>| {
+                shown.incident.job.as_ref() == Some(job) && shown.incident.severity == Severity::Error
+            };
+            let shown = view.incidents.iter().find(is_failure)?;
+            let ranks = shown.incident.root.as_ref().and_then(|root| wording::ranks(&root.ranks));
+            let on = ranks.map(|ranks| format!(" on {ranks}")).unwrap_or_default();
+            let message = format!("{} failed{on}: {}", shown.job?.title(), shown.incident.title);
+            Some(Alert { kind: AlertKind::Failed, job: job_id(job), incident: Some(shown.id.clone()), message })
+        }
+        follow::Alert::Silent { job, quiet_for } => {
+            let message = follow::Alert::silence_message(&view.verdict.job(job)?.title(), *quiet_for);
+            Some(Alert { kind: AlertKind::Silent, job: job_id(job), incident: None, message })
+        }
+        follow::Alert::Resumed => None,
+    }
+}
+
+/// The part of a terminal's line that is an incident's first fault, or an error that followed from it.
+pub fn terminal_link(view: &View<'_>, line: &str) -> Option<TerminalLink> {
+    let link = |shown: &Shown<'_>, message: &str, tooltip: &str| {
+        let message = Some(message.trim()).filter(|message| message.len() >= SHORTEST_LINK)?;
+        let start = width(&line[..line.find(message)?], view.session.unit);
+        let tooltip = format!("{tooltip}: {}", shown.incident.title);
+        Some(TerminalLink { start, length: width(message, view.session.unit), incident: shown.id.clone(), tooltip })
+    };
+    let to_root = |shown: &Shown<'_>| link(shown, shown.incident.root.as_ref()?.text.lines().next()?, "First fault");
+    let to_collateral = |shown: &Shown<'_>| {
+        let lines =
+            shown.incident.collateral.iter().filter_map(|each| view.verdict.lines.get(&(each.path.clone(), each.line)));
+        lines
+            .into_iter()
+            .find_map(|logged| link(shown, &display_line(logged.text.as_bytes()), "Follows from the first fault"))
+    };
+    view.incidents.iter().find_map(to_root).or_else(|| view.incidents.iter().find_map(to_collateral))
+}
