@@ -19,6 +19,7 @@ const MOST_BUFFERED_BYTES: usize = 2 << 20;
 /// When and how the job's own process ended.
 pub struct Ending {
     at: Instant,
+    #[cfg_attr(windows, expect(dead_code, reason = "only signal handling reads it"))]
     pub exit_code: i32,
 }
 
