@@ -3,3 +3,4 @@
 mod cli;
 mod server;
 mod support;
+mod inspect;

@@ -1,7 +1,42 @@
-//! Reads what a checkpoint holds from its metadata alone, through [`Storage`]. Never executes a pickle.
+//! Reads what a checkpoint holds, and whether it is whole, from its metadata alone.
+//!
+//! The entry point is [`read`]. It tells the format from the first bytes of a file or the names in a folder, and hands
+//! over to that format's module. Damage is normal input: a reader returns what it could read, and lists the rest as
+//! [`Problem`]s. Files come through [`Storage`], and [`pickle`] treats a pickle as data, so nothing is ever executed.
+//! This crate knows nothing of logs, source code or rules.
 
+mod dcp;
+mod deepspeed;
+mod file;
+mod folder;
+mod huggingface;
 mod limits;
+mod model;
 pub mod pickle;
+mod safetensors;
 mod storage;
+mod suspicions;
+mod torch;
+pub mod wording;
 
+use std::io;
+use std::path::Path;
+
+pub use folder::newest_whole_like;
+pub use model::{Checkpoint, Format, Problem, Status, Steps, Tensor, elements};
 pub use storage::{EntryKind, ReadSeek, Storage};
+
+/// Reads the checkpoint at `path`, or the newest whole one if `path` is a folder of steps. Fails only when `path`
+/// itself cannot be opened.
+pub fn read(storage: &dyn Storage, path: &Path) -> io::Result<Checkpoint> {
+    let mut checkpoint = match storage.kind(path)? {
+        EntryKind::Directory => folder::read(storage, path)?,
+        _ => match path.parent() {
+            Some(parent) if dcp::is_metadata(storage::name_of(path)) => folder::read(storage, parent)?,
+            _ if huggingface::is_index(storage::name_of(path)) => huggingface::read_index(storage, path),
+            _ => file::read(storage, path)?,
+        },
+    };
+    suspicions::add(storage, &mut checkpoint);
+    Ok(checkpoint)
+}

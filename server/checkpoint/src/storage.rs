@@ -26,3 +26,8 @@ pub trait Storage: Sync {
     /// The full paths of a directory's entries, sorted.
     fn list(&self, directory: &Path) -> io::Result<Vec<PathBuf>>;
 }
+
+/// The last component of a path, or nothing if that is not UTF-8.
+pub(crate) fn name_of(path: &Path) -> &str {
+    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+}

@@ -136,6 +136,14 @@ impl<'a> Object<'a> {
 impl Pickle {
     /// The module and name of every class and function that loading the pickle would import.
     pub fn globals(&self) -> impl Iterator<Item = (&str, &str)> {
-        (0..self.nodes.len() as Id).filter_map(|id| Value::new(self, id).as_global())
+        self.values().filter_map(Value::as_global)
+    }
+
+    pub fn persistent_ids(&self) -> impl Iterator<Item = Value<'_>> {
+        self.values().filter_map(Value::as_persistent)
+    }
+
+    fn values(&self) -> impl Iterator<Item = Value<'_>> {
+        (0..self.nodes.len() as Id).map(|id| Value::new(self, id))
     }
 }

@@ -1,12 +1,35 @@
 //! Opens the checkpoint that an incident is about, and lets it confirm or correct the diagnosis.
+//!
+//! The file here may not be the one that the job read: it may have been saved again, or be a namesake. So it changes
+//! a diagnosis only where it fits the error, and is otherwise just described.
+
+mod cache;
+mod locate;
+mod recovery;
+mod verdict;
+mod weights;
 
 use std::path::{Path, PathBuf};
 
-use firstfault_checkpoint::Storage;
+use firstfault_checkpoint::wording::count;
+use firstfault_checkpoint::{Checkpoint, Format, Status, Storage};
 
+use self::verdict::Claim;
 use crate::attribution::Fault;
-use crate::report::Incident;
-use crate::rules::Catalogue;
+use crate::keys::{self, Mismatch};
+use crate::report::{Category, Confidence, Incident};
+use crate::rules::{Captures, Catalogue, Deduction};
+
+/// These fail while saving, so any file at the path is from another run.
+const FAILED_SAVES: [&str; 6] = [
+    "checkpoint-collective-under-rank-guard",
+    "checkpoint-folder-missing",
+    "checkpoint-object-not-picklable",
+    "safetensors-not-contiguous",
+    "safetensors-shared-tensors",
+    "sharded-tensor-given-to-safetensors",
+];
+const MOST_PROBLEMS_QUOTED: usize = 3;
 
 #[derive(Clone, Copy)]
 pub struct Inquiry<'a> {
@@ -14,7 +37,8 @@ pub struct Inquiry<'a> {
     pub storage: &'a dyn Storage,
     /// `None` for a finding from source alone.
     pub fault: Option<&'a Fault>,
-    /// Paths that the failing load reads, as its source or command line spells them, likeliest first.
+    /// Paths that the failing load reads, as its source or command line spells them, likeliest first. `*` stands
+    /// for a part of a name that only the running program knows.
     pub paths_in_source: &'a [String],
     /// The folders that a relative path may start from, likeliest first.
     pub bases: &'a [PathBuf],
@@ -24,5 +48,103 @@ pub struct Inquiry<'a> {
     pub proven_by_source: bool,
 }
 
-/// Adds what the checkpoint shows to the incident. Leaves it alone when no checkpoint is on this machine.
-pub fn examine(_incident: &mut Incident, _inquiry: Inquiry<'_>) {}
+/// Adds what the checkpoint shows to the incident. When no checkpoint is on this machine, only the verify command
+/// changes, to name the path that the source gives.
+pub fn examine(incident: &mut Incident, inquiry: Inquiry<'_>) {
+    let is_about_a_load = incident.category == Category::Checkpoint || incident.rule == "unknown-exception";
+    if !is_about_a_load || FAILED_SAVES.contains(&incident.rule.as_str()) {
+        return;
+    }
+    let mismatch = inquiry.fault.map(|fault| Mismatch::parse(&fault.message)).unwrap_or_default();
+    let mut values = inquiry.fault.map(|fault| fault.captures.clone()).unwrap_or_default();
+    values.extend(keys::diagnose(&mismatch).values);
+    let claim = Claim { rule: &incident.rule, values: &values, mismatch: &mismatch, inquiry: &inquiry };
+
+    let readings = locate::candidates(&inquiry).into_iter().filter_map(|path| cache::read(inquiry.storage, &path));
+    let mut described = None;
+    for reading in readings {
+        if let Some(finding) = verdict::judge(claim, &reading) {
+            return conclude(incident, &inquiry, &reading, values, finding);
+        }
+        described = described.or(Some(reading));
+    }
+    match described {
+        _ if incident.category != Category::Checkpoint => {}
+        Some(reading) => describe(incident, &inquiry, &reading.checkpoint),
+        None => name_path_in_verify(incident, &inquiry),
+    }
+}
+
+fn conclude(
+    incident: &mut Incident,
+    inquiry: &Inquiry,
+    reading: &cache::Reading,
+    mut values: Captures,
+    finding: Deduction,
+) {
+    let rule = inquiry.catalogue.get(finding.rule.unwrap_or(&incident.rule));
+    if let Some(rule) = rule.filter(|_| !inquiry.proven_by_source) {
+        values.insert("path".to_owned(), inquiry.show(&reading.path));
+        values.extend(reading.newest_whole.iter().map(|step| ("earlier".to_owned(), inquiry.show(step))));
+        values.extend(finding.values);
+        let worded = rule.incident(&values);
+        // Edits that were made for another diagnosis would not help.
+        incident.fixes.retain(|fix| !fix.edits.is_empty() && worded.rule == incident.rule);
+        let advice: Vec<_> =
+            worded.fixes.into_iter().filter(|new| incident.fixes.iter().all(|fix| fix.title != new.title)).collect();
+        incident.fixes.extend(advice);
+        (incident.rule, incident.category, incident.title, incident.cause) =
+            (worded.rule, worded.category, worded.title, worded.cause);
+        incident.restart_helps = worded.restart_helps;
+        incident.confidence = finding.confidence.unwrap_or(Confidence::Confirmed);
+    }
+
+    describe(incident, inquiry, &reading.checkpoint);
+    let earlier =
+        reading.newest_whole.iter().map(|step| format!("the newest whole step beside it is {}", inquiry.show(step)));
+    let outlook = recovery::outlook(&incident.rule, reading, inquiry.storage);
+    let further: Vec<_> = finding
+        .evidence
+        .into_iter()
+        .chain(outlook)
+        .chain(earlier)
+        .filter(|line| !incident.evidence.contains(line))
+        .collect();
+    incident.evidence.extend(further);
+}
+
+fn describe(incident: &mut Incident, inquiry: &Inquiry<'_>, checkpoint: &Checkpoint) {
+    let path = inquiry.show(&checkpoint.path);
+    let (format, status) = (checkpoint.format, checkpoint.status());
+    if !matches!(format, Format::Unknown | Format::Html | Format::GitLfsPointer) {
+        let article = if matches!(status, Status::Complete | Status::Corrupt) { "a" } else { "an" };
+        let contents = Some(checkpoint.contents()).filter(|each| !each.is_empty()).map(|each| format!(": {each}"));
+        incident.evidence.push(format!("{path} is {article} {status} {format}{}", contents.unwrap_or_default()));
+    }
+    let (quoted, rest) = checkpoint.problems.split_at(checkpoint.problems.len().min(MOST_PROBLEMS_QUOTED));
+    incident.evidence.extend(quoted.iter().map(|problem| format!("{path}: {}", problem.message)));
+    if !rest.is_empty() {
+        incident.evidence.push(format!("{path} has {}", count(rest.len(), "more problem")));
+    }
+    incident.verify = inspect_command(&path).or(incident.verify.take());
+}
+
+fn name_path_in_verify(incident: &mut Incident, inquiry: &Inquiry<'_>) {
+    if incident.verify.as_deref() == Some("firstfault inspect CHECKPOINT")
+        && let Some(path) = inquiry.paths_in_source.iter().find(|path| !path.contains('*'))
+    {
+        incident.verify = inspect_command(path).or(incident.verify.take());
+    }
+}
+
+fn inspect_command(path: &str) -> Option<String> {
+    let lead = if path.starts_with('-') { "./" } else { "" };
+    Some(format!("firstfault inspect {lead}{}", shlex::try_quote(path).ok()?))
+}
+
+impl Inquiry<'_> {
+    fn show(&self, path: &Path) -> String {
+        let relative = path.strip_prefix(self.working_directory).unwrap_or(path);
+        if relative.as_os_str().is_empty() { ".".to_owned() } else { relative.display().to_string() }
+    }
+}

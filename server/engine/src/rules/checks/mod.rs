@@ -6,7 +6,7 @@ mod size;
 use super::{Captures, Subject};
 use crate::report::Confidence;
 
-pub(super) static CHECKS: &[Check] = &[gpu_memory::CHECK, size::CHECK];
+pub(super) static CHECKS: &[Check] = &[crate::keys::CHECK, gpu_memory::CHECK, size::CHECK];
 
 #[derive(Debug)]
 pub struct Check {

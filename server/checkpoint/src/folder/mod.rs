@@ -1,0 +1,137 @@
+//! Works out what a folder is: one checkpoint in a known layout, a series of steps, or the parts of one save.
+
+pub(crate) mod names;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::storage::name_of;
+use crate::{Checkpoint, EntryKind, Format, Problem, Status, Steps, Storage, dcp, deepspeed, file, huggingface};
+
+/// Enough for `run/checkpoint-500/pytorch_model_fsdp_0`, and a bound on links that loop.
+const MAX_DEPTH: usize = 3;
+/// A folder with more subfolders or tensor files than this holds a data set.
+const MAX_PARTS: usize = 16_384;
+const MAX_SUBFOLDERS_SEARCHED: usize = 64;
+
+pub(crate) fn read(storage: &dyn Storage, folder: &Path) -> io::Result<Checkpoint> {
+    Search { storage, depth: MAX_DEPTH }.read_folder(folder)
+}
+
+/// The newest whole checkpoint among the steps that are named like `step` and lie beside it.
+pub fn newest_whole_like(storage: &dyn Storage, step: &Path) -> Option<PathBuf> {
+    let entries = storage.list(step.parent()?).ok()?;
+    let steps = Some(names::steps(&entries, &[step])).filter(|steps| steps.len() > 1)?;
+    Search { storage, depth: MAX_DEPTH }.newest_whole(&steps).steps?.newest_whole
+}
+
+#[derive(Clone, Copy)]
+struct Search<'a> {
+    storage: &'a dyn Storage,
+    /// How many more levels of folders may be entered.
+    depth: usize,
+}
+
+impl Search<'_> {
+    fn read_folder(self, folder: &Path) -> io::Result<Checkpoint> {
+        let entries = self.storage.list(folder)?;
+        let has = |is_member: fn(&str) -> bool| entries.iter().any(|entry| is_member(name_of(entry)));
+        if has(dcp::is_member) {
+            return Ok(dcp::read(self.storage, folder, &entries));
+        }
+        if has(deepspeed::is_member) {
+            return Ok(deepspeed::read(self.storage, folder, &entries));
+        }
+
+        let inner = Self { depth: self.depth.saturating_sub(1), ..self };
+        let mut parts = inner.parts(&entries);
+        if parts.len() > MAX_PARTS {
+            let problem = Problem::unsupported(format!("it holds more than the limit of {MAX_PARTS} tensor files"));
+            return Ok(Checkpoint::filled(folder, Format::Unknown, |_| Err(problem)));
+        }
+        let steps = names::steps(&entries, &parts);
+        if has(huggingface::is_member) {
+            // Trainer leaves the final model beside its steps, whose state says nothing about that model.
+            parts.retain(|part| !huggingface::is_member(name_of(part)) && (steps.len() < 2 || !steps.contains(part)));
+            return Ok(inner.with_companions(huggingface::read(self.storage, folder, &entries), &parts));
+        }
+        if !steps.is_empty() {
+            return Ok(inner.newest_whole(&steps));
+        }
+        parts.sort_by_key(|part| names::distance_from_weights(name_of(part)));
+        Ok(match parts.split_first() {
+            Some((weights, companions)) => inner.with_companions(inner.read_entry(weights), companions),
+            None => Checkpoint::filled(folder, Format::Unknown, |_| match entries.is_empty() {
+                true => Err(Problem::incomplete("the folder is empty")),
+                false => Err(Problem::unsupported("the folder holds no checkpoint")),
+            }),
+        })
+    }
+
+    fn read_entry(self, path: &Path) -> Checkpoint {
+        if !self.is_open_folder(path) {
+            return file::read_part(self.storage, path);
+        }
+        self.read_folder(path).unwrap_or_else(|error| Checkpoint::filled(path, Format::Unknown, |_| Err(error.into())))
+    }
+
+    fn is_open_folder(self, path: &Path) -> bool {
+        self.depth > 0 && matches!(self.storage.kind(path), Ok(EntryKind::Directory))
+    }
+
+    /// The entries that are checkpoint files, or folders with some inside. Of many numbered folders, a few of each
+    /// series are looked into.
+    fn parts(self, entries: &[PathBuf]) -> Vec<&Path> {
+        let mut searched: BTreeMap<String, usize> = BTreeMap::new();
+        let is_part = |entry: &&Path| {
+            let name = name_of(entry);
+            names::is_checkpoint_file(name) || {
+                let series = searched.entry(names::series(name)).or_default();
+                *series += 1;
+                let in_reach = *series <= MAX_SUBFOLDERS_SEARCHED && searched.len() <= MAX_SUBFOLDERS_SEARCHED;
+                in_reach && !name.starts_with('.') && self.holds_checkpoint(entry)
+            }
+        };
+        entries.iter().map(PathBuf::as_path).filter(is_part).collect()
+    }
+
+    fn holds_checkpoint(self, path: &Path) -> bool {
+        self.is_open_folder(path)
+            && self.storage.list(path).is_ok_and(|entries| {
+                let is_member = |name| dcp::is_member(name) || names::is_checkpoint_file(name);
+                entries.iter().map(|entry| name_of(entry)).any(is_member)
+                    || !Self { depth: self.depth - 1, ..self }.parts(&entries).is_empty()
+            })
+    }
+
+    /// A save is whole only if the optimizer state and the rest beside the weights are whole too.
+    fn with_companions(self, mut checkpoint: Checkpoint, companions: &[&Path]) -> Checkpoint {
+        for path in companions {
+            let mut companion = self.read_entry(path);
+            companion.problems.retain(|problem| problem.status >= Status::Incomplete);
+            checkpoint.add_problems_of(&Checkpoint { path: path.to_path_buf(), ..companion });
+        }
+        checkpoint
+    }
+
+    /// Falls back on the newest step when none is whole. `steps` is newest first, and not empty.
+    fn newest_whole(self, steps: &[&Path]) -> Checkpoint {
+        let mut passed_over = Vec::new();
+        for step in steps {
+            let mut checkpoint = self.read_entry(step);
+            crate::suspicions::check_other_ranks(self.storage, &mut checkpoint);
+            match checkpoint.worst_problem().filter(|problem| problem.status != Status::Complete) {
+                Some(problem) => passed_over.push((step.to_path_buf(), problem.clone())),
+                None => {
+                    let steps = Steps { count: steps.len(), newest_whole: Some(step.to_path_buf()), passed_over };
+                    return Checkpoint { steps: Some(steps), ..checkpoint };
+                }
+            }
+        }
+        Checkpoint {
+            steps: Some(Steps { count: steps.len(), newest_whole: None, passed_over }),
+            ..self.read_entry(steps[0])
+        }
+    }
+}

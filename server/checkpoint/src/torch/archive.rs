@@ -1,0 +1,106 @@
+//! The ZIP container, the default since PyTorch 1.6: `data.pkl`, then one `data/<key>` entry for each storage.
+
+use std::io::{BufReader, Read, Seek, SeekFrom};
+
+use zip::result::ZipError;
+use zip::{CompressionMethod, ZipArchive};
+
+use super::contents;
+use crate::file::Reader;
+use crate::limits::MAX_METADATA_BYTES;
+use crate::pickle::{self, Pickle};
+use crate::{Checkpoint, Format, Problem, wording};
+
+const ENTRY_SIGNATURE: &[u8] = b"PK\x03\x04";
+const END_SIGNATURE: &[u8] = b"PK\x05\x06";
+/// The record that ends an archive, without the comment that may follow it.
+const END_RECORD_BYTES: usize = 22;
+const PICKLE_NAME: &str = "/data.pkl";
+
+pub(crate) fn starts(head: &[u8]) -> bool {
+    !head.is_empty() && ENTRY_SIGNATURE.starts_with(&head[..head.len().min(ENTRY_SIGNATURE.len())])
+}
+
+pub(crate) fn read(reader: Reader<'_>, len: u64, checkpoint: &mut Checkpoint) -> Result<(), Problem> {
+    read_pickle(reader, len, checkpoint).map(drop)
+}
+
+/// As [`read`], for formats that look further into the pickle.
+pub(crate) fn read_pickle(mut reader: Reader<'_>, len: u64, checkpoint: &mut Checkpoint) -> Result<Pickle, Problem> {
+    // Left to itself, the ZIP reader would search all of a truncated file for the end record.
+    if !has_end_record(&mut reader, len)? {
+        return Err(salvage(reader, len, checkpoint));
+    }
+    let mut archive = ZipArchive::new(reader)?;
+    let is_pickle = |name: &str| name.strip_suffix(PICKLE_NAME).is_some_and(|folder| !folder.contains('/'));
+    let Some(name) = archive.file_names().flatten().find(|name| is_pickle(name)).map(String::from) else {
+        checkpoint.format = Format::Unknown;
+        return Err(Problem::unsupported("it is a ZIP archive with no data.pkl, so torch.save did not write it"));
+    };
+
+    // Reading raw skips the checksum, which `torch.save` can be told to leave out and `torch.load` ignores.
+    let entry = archive.by_index_raw(archive.index_for_name(&name).ok_or(ZipError::FileNotFound)?)?;
+    if entry.compression() != CompressionMethod::Stored {
+        return Err(Problem::unsupported("the archive was compressed after it was saved"));
+    }
+    if entry.size() > MAX_METADATA_BYTES {
+        return Err(pickle::Error::TooLarge.into());
+    }
+    let pickle = Pickle::read(BufReader::new(entry)).map_err(|error| match error {
+        pickle::Error::Truncated(_) => Problem::corrupt(error.to_string()),
+        _ => error.into(),
+    })?;
+    contents::list(&pickle, checkpoint)?;
+
+    let folder = &name[..name.len() - PICKLE_NAME.len()];
+    let stored_bytes = |entry: &str| Some(archive.by_index_data(archive.index_for_name(entry)?).ok()?.size());
+    let lacking: Vec<String> = contents::storages(&pickle)
+        .into_iter()
+        .filter(|(key, bytes)| stored_bytes(&format!("{folder}/data/{key}")).is_none_or(|stored| stored < *bytes))
+        .map(|(key, _)| format!("data/{key}"))
+        .collect();
+    if !lacking.is_empty() {
+        return Err(Problem::corrupt(format!("the archive lacks tensor data: {}", wording::some_of(lacking))));
+    }
+    Ok(pickle)
+}
+
+fn has_end_record(reader: &mut Reader<'_>, len: u64) -> Result<bool, Problem> {
+    let longest = (END_RECORD_BYTES + usize::from(u16::MAX)) as u64;
+    let mut tail = Vec::new();
+    reader.seek(SeekFrom::Start(len.saturating_sub(longest)))?;
+    reader.take(longest).read_to_end(&mut tail)?;
+    Ok(tail.windows(END_RECORD_BYTES).rev().any(|record| record.starts_with(END_SIGNATURE)))
+}
+
+/// `data.pkl` is written first, so a truncated file can usually still say what it was meant to hold.
+fn salvage(reader: Reader<'_>, len: u64, checkpoint: &mut Checkpoint) -> Problem {
+    let needed = first_pickle(reader).and_then(|pickle| {
+        contents::list(&pickle, checkpoint).ok()?;
+        Some(contents::storages(&pickle).into_values().fold(pickle.byte_len(), u64::saturating_add))
+    });
+    let extent = match needed.filter(|&needed| needed > len) {
+        Some(needed) => format!("it has {} or more", wording::bytes_of(len, needed)),
+        None => format!("it ends after {}", wording::bytes(len)),
+    };
+    Problem::incomplete(format!("the file is truncated: {extent}, with no ZIP central directory"))
+}
+
+fn first_pickle(mut reader: Reader<'_>) -> Option<Pickle> {
+    // An entry's header ends with the lengths of the name and the padding that come before its data.
+    let mut header = [0; 30];
+    reader.rewind().ok()?;
+    reader.read_exact(&mut header).ok()?;
+    let length_at = |at: usize| i64::from(u16::from_le_bytes([header[at], header[at + 1]]));
+    reader.seek_relative(length_at(26) + length_at(28)).ok()?;
+    Pickle::read(reader).ok()
+}
+
+impl From<ZipError> for Problem {
+    fn from(error: ZipError) -> Self {
+        match error {
+            ZipError::UnsupportedArchive(_) => Self::unsupported(error.to_string()),
+            _ => Self::corrupt(format!("the ZIP structure is damaged: {error}")),
+        }
+    }
+}
