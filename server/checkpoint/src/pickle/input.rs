@@ -51,8 +51,7 @@ impl<R: BufRead> Input<R> {
 
     pub(super) fn skip_counted<const N: usize>(&mut self) -> Result<(), Error> {
         let len = self.length::<N>()?;
-        let read = io::copy(&mut self.reader.by_ref().take(len), &mut io::sink())?;
-        self.advance(read, len)
+        self.skip(len)
     }
 
     /// The operand of a text opcode, without its line end.
@@ -71,7 +70,14 @@ impl<R: BufRead> Input<R> {
 
     fn length<const N: usize>(&mut self) -> Result<u64, Error> {
         let len = self.unsigned::<N>()?;
-        if len > MAX_METADATA_BYTES - self.offset { Err(Error::TooLarge) } else { Ok(len) }
+        let allowed = MAX_METADATA_BYTES - self.offset;
+        // Skipping fails either way. Whether the bytes are there tells a huge value from a damaged length.
+        if len > allowed { self.skip(allowed + 1).map(|()| len) } else { Ok(len) }
+    }
+
+    fn skip(&mut self, len: u64) -> Result<(), Error> {
+        let read = io::copy(&mut self.reader.by_ref().take(len), &mut io::sink())?;
+        self.advance(read, len)
     }
 
     fn advance(&mut self, read: u64, wanted: u64) -> Result<(), Error> {

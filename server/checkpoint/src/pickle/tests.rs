@@ -1,3 +1,5 @@
+use std::io::{self, BufReader, Read};
+
 use serde_json::json;
 
 use super::{Error, Pickle};
@@ -67,7 +69,9 @@ fn shared_references_cannot_blow_up() {
 }
 
 #[test]
-fn a_length_past_the_limit_is_refused_before_it_is_read() {
-    let error = Pickle::read(&b"X\xff\xff\xff\xff"[..]).unwrap_err();
+fn a_huge_length_is_damage_unless_the_bytes_are_there() {
+    let opening = &b"X\xff\xff\xff\xff"[..];
+    assert!(matches!(Pickle::read(opening), Err(Error::Truncated(_))));
+    let error = Pickle::read(BufReader::new(opening.chain(io::repeat(0)))).unwrap_err();
     assert_eq!(error.to_string(), "the metadata is over the limit of 1 GiB");
 }

@@ -47,7 +47,7 @@ pub(crate) fn read_pickle(mut reader: Reader<'_>, len: u64, checkpoint: &mut Che
         return Err(pickle::Error::TooLarge.into());
     }
     let pickle = Pickle::read(BufReader::new(entry)).map_err(|error| match error {
-        pickle::Error::Truncated(_) => Problem::corrupt(error.to_string()),
+        pickle::Error::Truncated(_) => Problem::corrupt("the pickle is malformed: it runs past its own end"),
         _ => error.into(),
     })?;
     contents::list(&pickle, checkpoint)?;

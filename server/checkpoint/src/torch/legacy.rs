@@ -13,7 +13,8 @@ const LENGTH_BYTES: u64 = 8;
 
 pub(crate) fn starts(head: &[u8]) -> bool {
     // From protocol 4 on, a frame header stands between the protocol number and the first opcode.
-    head.starts_with(b"\x80") && [2, 11].iter().any(|&at| head.get(at..at + MAGIC.len()) == Some(MAGIC))
+    let rest = head.get(if head.get(2) == Some(&0x95) { 11.. } else { 2.. }).unwrap_or_default();
+    head.starts_with(b"\x80") && MAGIC.starts_with(&rest[..rest.len().min(MAGIC.len())])
 }
 
 pub(crate) fn read(mut reader: Reader<'_>, len: u64, checkpoint: &mut Checkpoint) -> Result<(), Problem> {

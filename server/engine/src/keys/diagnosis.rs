@@ -130,10 +130,9 @@ fn adapters(mismatch: &Mismatch, _: &mut Deduction) -> Option<&'static str> {
 fn renamed(mismatch: &Mismatch, deduction: &mut Deduction) -> Option<&'static str> {
     let renaming = mismatch.renaming()?;
     let Renaming { strip, add, pairs } = &renaming;
-    let one_sided = strip.is_empty() || add.is_empty();
     let only_wrappers = strip.is_only_wrappers() && add.is_only_wrappers();
     // One renamed layer does not outweigh tensors of the wrong size.
-    if !one_sided && !only_wrappers && pairs.len() < mismatch.reshaped.len() {
+    if !renaming.is_rewrapping() && pairs.len() < mismatch.reshaped.len() {
         return None;
     }
 
@@ -153,7 +152,7 @@ fn renamed(mismatch: &Mismatch, deduction: &mut Deduction) -> Option<&'static st
     if only_wrappers && pairs.len() == mismatch.missing.len() {
         deduction.confidence = Some(Confidence::Confirmed);
     }
-    Some(match (strip.has("_fsdp_wrapped_module."), one_sided || only_wrappers) {
+    Some(match (strip.has("_fsdp_wrapped_module."), renaming.is_rewrapping()) {
         (true, _) => "fsdp-named-parameters-saved",
         (false, true) => "wrapper-prefix-mismatch",
         (false, false) => "weights-renamed",

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use firstfault_checkpoint::Tensor;
 
-use super::{Mismatch, Renaming};
+use super::Renaming;
 
 #[derive(Clone, Debug, Default)]
 pub struct Difference<'a> {
@@ -28,8 +28,10 @@ impl<'a> Difference<'a> {
         let mut extra: Vec<_> = first.iter().filter(|each| !in_second.contains_key(&*each.key)).collect();
         let mut missing: Vec<_> = second.iter().filter(|each| !in_first.contains_key(&*each.key)).collect();
 
-        let keys = |tensors: &[&Tensor]| tensors.iter().map(|each| each.key.clone()).collect();
-        let renaming = Mismatch { missing: keys(&missing), unexpected: keys(&extra), reshaped: Vec::new() }.renaming();
+        let keys = |tensors: &[&'a Tensor]| -> Vec<&str> { tensors.iter().map(|each| &*each.key).collect() };
+        // Any two layers have a `weight` and a `bias`, so those alone do not show that one became the other.
+        let renaming = Renaming::between(&keys(&extra), &keys(&missing));
+        let renaming = renaming.filter(|renaming| renaming.is_rewrapping() || renaming.pairs.len() > 2);
         let pairs = renaming.iter().flat_map(|renaming| &renaming.pairs);
         let renamed: Vec<_> = pairs.map(|&(from, to)| (extra[from], missing[to])).collect();
         let explained: HashSet<&str> = renamed.iter().flat_map(|(from, to)| [&*from.key, &*to.key]).collect();

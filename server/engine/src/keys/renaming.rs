@@ -70,6 +70,11 @@ impl Renaming {
         (!strip.is_empty() || !add.is_empty()).then_some(Self { strip, add, pairs })
     }
 
+    /// Whether the same network merely sits in other wrappers or owners, so that no submodule changed its name.
+    pub fn is_rewrapping(&self) -> bool {
+        self.strip.is_only_wrappers() || self.add.is_only_wrappers()
+    }
+
     /// A Python expression that renames the checkpoint key in the variable `key`. `None` when segments must be added
     /// in mid-key, since only the model knows where they go.
     pub fn python(&self, key: &str) -> Option<String> {
