@@ -3,6 +3,7 @@
 mod client;
 mod clusters;
 mod faults;
+mod fixes;
 mod following;
 mod terminal;
 mod watch;

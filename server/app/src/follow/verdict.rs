@@ -13,9 +13,8 @@ use firstfault_engine::{Analysis, Inputs, Report, analyse};
 
 use super::Options;
 use super::dismissals::Dismissals;
-use super::logs::Logs;
+use super::logs::{LogLine, LogText, Logs};
 use super::project::{self, Project, Reach};
-use super::text::{LogLine, LogText};
 use crate::render;
 use crate::workspace::Disk;
 

@@ -1,5 +1,11 @@
 //! The followed logs: what is known of each, and which to read next.
 
+mod origin;
+mod pace;
+mod streams;
+mod tail;
+mod text;
+
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -11,11 +17,13 @@ use firstfault_engine::report::Notice;
 use firstfault_engine::rules::Catalogue;
 use firstfault_engine::scan::Findings;
 
+pub use self::origin::Origin;
+use self::pace::Pace;
+pub use self::streams::Streams;
+use self::tail::{Slice, Tail};
+pub use self::text::{LogLine, LogText, display_line};
 use super::Ticket;
-use super::pace::Pace;
 use super::stamp::Stamp;
-use super::tail::{Slice, Tail};
-use super::text::{LogText, Origin};
 
 /// A reader's turn ends after this much, so that a log that has just grown is never kept waiting for long.
 const TURN_BYTES: u64 = 8 << 20;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use firstfault_engine::rules::Catalogue;
 use firstfault_engine::scan::{Findings, LogScan};
 
-use super::text::{LogText, Origin};
-use super::workers::attempt;
+use super::origin::Origin;
+use super::text::LogText;
+use crate::follow::workers::attempt;
 use crate::workspace;
 
 pub struct Tail {

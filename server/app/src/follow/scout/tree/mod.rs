@@ -1,34 +1,30 @@
 //! The folders, logs and sources that are being followed, and what a look at each one reveals.
 
+mod listing;
+
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fs;
 use std::ops::Bound;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use firstfault_engine::attribution::RunInfo;
-use globset::{Glob, GlobMatcher};
+use globset::GlobMatcher;
 
 use super::hints::{Hint, Hints};
-use super::logs::Observation;
-use super::project::{Project, Reach};
 use super::schedule::Schedule;
-use super::scout::Sighting;
-use super::slurm;
-use super::stamp::{Stamp, poll_interval};
-use super::text::Origin;
+use super::{Sighting, slurm};
+use crate::follow::logs::{Observation, Origin};
+use crate::follow::project::{Project, Reach};
+use crate::follow::stamp::{Stamp, poll_interval};
 use crate::workspace::{self, Discovery};
 
 const LONGEST_FILE_INTERVAL: Duration = Duration::from_secs(60);
-/// Folders are where new jobs appear, so they are polled this often unless there are very many.
+/// Folders are where new jobs appear, so they are polled this often unless there are very many. So are named files.
 const LONGEST_FOLDER_INTERVAL: Duration = Duration::from_secs(5);
 const INTERVAL_PER_FOLDER: Duration = Duration::from_millis(20);
 const MOST_FOLDERS: usize = 20_000;
 /// A second change within this time may leave the stamp as it was, so a path this fresh gets another look.
 const STAMP_RESOLUTION: Duration = Duration::from_secs(2);
-/// A folder that keeps changing rests this many times as long as its listing took.
-const LISTING_REST: u32 = 20;
 
 enum Role {
     Folder(Folder),
@@ -83,10 +79,15 @@ impl Tree {
     }
 
     pub fn add_project(&mut self, project: &Project) {
-        if project.reach == Reach::Sources {
-            for source in workspace::discover_sources(&project.folder, &project.config) {
+        // A folder that the configuration maps to holds code too, wherever it is.
+        let mapped = project.config.path_mappings.iter().map(|(_, local)| local);
+        let elsewhere = mapped.filter(|local| !local.starts_with(&project.folder));
+        for folder in elsewhere.chain((project.reach == Reach::Sources).then_some(&project.folder)) {
+            for source in workspace::discover_sources(folder, &project.config) {
                 self.track(&source, Role::Source, project);
             }
+        }
+        if project.reach == Reach::Sources {
             return;
         }
         self.add_path(&project.folder, project);
@@ -101,10 +102,11 @@ impl Tree {
             let role = if workspace::is_source(path) { Role::Source } else { Role::Log { run: None } };
             let entry = self.track(path, role, project);
             (entry.is_pinned, entry.was_there) = (true, true);
+            self.hints.watch(path.parent().unwrap_or(path));
             return;
         }
         let walk_began = Instant::now();
-        let Discovery { logs, sources, folders, notices } = workspace::discover(path, &project.config);
+        let Discovery { logs, sources, mut folders, notices } = workspace::discover(path, &project.config);
         self.log_scopes.push(path.to_owned());
         self.data_sets.extend(notices.into_iter().map(|notice| notice.path));
         for log in logs {
@@ -113,7 +115,6 @@ impl Tree {
         for source in sources {
             self.track(&source, Role::Source, project);
         }
-        let mut folders = folders;
         // Watches are few, and go to the folders nearest the top.
         folders.sort_by_cached_key(|folder| folder.components().count());
         for folder in folders.iter().take(MOST_FOLDERS) {
@@ -194,6 +195,7 @@ impl Tree {
         let idle = entry.last_change.elapsed().max(stamp.map(|stamp| stamp.age()).unwrap_or_default());
         let longest = match entry.role {
             Role::Folder(_) => LONGEST_FOLDER_INTERVAL.max(INTERVAL_PER_FOLDER * self.folder_count as u32),
+            _ if entry.is_pinned => LONGEST_FOLDER_INTERVAL,
             _ => LONGEST_FILE_INTERVAL,
         };
         self.schedule.no_later_than(path, Instant::now() + poll_interval(idle, longest));
@@ -224,9 +226,9 @@ impl Tree {
     }
 
     fn read_source(&mut self, path: &Path, project: &Project) {
-        let text: Result<Arc<str>, _> = workspace::read_source(path);
+        let text = workspace::read_source(path);
         if let Ok(text) = &text
-            && project.reach == Reach::Everything
+            && self.is_in_scope(path)
         {
             for pattern in slurm::log_patterns(path, text, &project.folder) {
                 self.track_glob(&pattern.folder, pattern.globs, project).is_pinned = true;
@@ -235,91 +237,8 @@ impl Tree {
         self.sightings.push(Sighting::Source(path.to_owned(), text));
     }
 
-    fn list(&mut self, path: &Path, project: &Project) {
-        let Some(Entry { role: Role::Folder(folder), .. }) = self.entries.get(path) else { return };
-        let (is_searched, globs) = (folder.is_searched, folder.globs.clone());
-        let began = Instant::now();
-        // Watched first, so that nothing slips in between the listing and the watch.
-        self.hints.watch(path);
-        if is_searched {
-            self.search(path, project);
-        }
-        if !globs.is_empty() {
-            self.match_globs(path, &globs, project);
-        }
-        if let Some(Entry { role: Role::Folder(folder), .. }) = self.entries.get_mut(path) {
-            folder.rests_until = Some(Instant::now() + began.elapsed() * LISTING_REST);
-        }
-    }
-
-    fn search(&mut self, path: &Path, project: &Project) {
-        let Discovery { logs, sources, folders, .. } = workspace::list_folder(path, &project.config);
-        let is_in_scope = self.log_scopes.iter().any(|scope| path.starts_with(scope));
-        // Without events, this is how we learn in good time that a file has gone.
-        let listed: HashSet<_> = logs.iter().chain(&sources).chain(&folders).collect();
-        for child in self
-            .below(path)
-            .filter(|child| child.parent() == Some(path) && !listed.contains(child))
-            .cloned()
-            .collect::<Vec<_>>()
-        {
-            self.schedule.no_later_than(&child, self.started);
-        }
-        for log in logs.iter().filter(|log| is_in_scope || project.config.names_log(log)) {
-            if self.is_new(log) {
-                self.track(log, Role::Log { run: None }, project);
-            }
-        }
-        for source in sources.iter().filter(|_| is_in_scope) {
-            if self.is_new(source) {
-                self.track(source, Role::Source, project);
-            }
-        }
-        // Where the first walk left folders out, only those that have changed since are entered.
-        let was_walked_whole = is_in_scope && !self.data_sets.contains(path);
-        for folder in folders {
-            let is_young = || Stamp::of(&folder).is_some_and(|stamp| stamp.age() < self.started.elapsed());
-            let is_unsearched = match self.entries.get(&folder) {
-                Some(Entry { role: Role::Folder(known), .. }) => !known.is_searched,
-                _ => self.folder_count < MOST_FOLDERS && self.is_new(&folder),
-            };
-            if is_unsearched && !self.data_sets.contains(&folder) && (was_walked_whole || is_young()) {
-                self.track_folder(&folder, project, |folder| folder.is_searched = true);
-            }
-        }
-    }
-
-    fn match_globs(&mut self, path: &Path, globs: &BTreeSet<Vec<String>>, project: &Project) {
-        for child in fs::read_dir(path).into_iter().flatten().flatten() {
-            for (first, rest) in globs.iter().filter_map(|levels| levels.split_first()) {
-                let compile = || Glob::new(first).ok().map(|glob| glob.compile_matcher());
-                let matcher = self.matchers.entry(first.clone()).or_insert_with(compile);
-                if !matcher.as_ref().is_some_and(|matcher| matcher.is_match(child.file_name())) {
-                    continue;
-                }
-                let child = child.path();
-                if child.ancestors().any(|part| project.config.excludes(part, part != child)) {
-                    continue;
-                }
-                if rest.is_empty() && !workspace::is_source(&child) && self.is_new(&child) {
-                    self.track(&child, Role::Log { run: None }, project);
-                } else if !rest.is_empty() && self.folder_count < MOST_FOLDERS && child.is_dir() {
-                    self.track_glob(&child, rest.to_vec(), project);
-                }
-            }
-        }
-    }
-
-    /// A link to something that is followed already is not new, and nor is one that leads up the tree.
-    fn is_new(&self, path: &Path) -> bool {
-        if self.entries.contains_key(path) {
-            return false;
-        }
-        let Some(target) = path.is_symlink().then(|| path.canonicalize().ok()) else { return true };
-        let real_folder = path.parent().and_then(|folder| folder.canonicalize().ok()).unwrap_or_default();
-        let identity = Stamp::of(path).map(|stamp| stamp.identity);
-        target.is_some_and(|target| !real_folder.starts_with(&target) && !self.entries.contains_key(&target))
-            && !self.entries.values().any(|entry| entry.stamp.map(|stamp| stamp.identity) == identity)
+    fn is_in_scope(&self, path: &Path) -> bool {
+        self.log_scopes.iter().any(|scope| path.starts_with(scope))
     }
 
     fn track(&mut self, path: &Path, role: Role, project: &Project) -> &mut Entry {

@@ -1,5 +1,10 @@
 //! The thread that notices changes on disk. It reads sources itself, and leaves logs to the readers.
 
+mod hints;
+mod schedule;
+mod slurm;
+mod tree;
+
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,11 +12,11 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use self::hints::{Hint, Hints};
+use self::tree::Tree;
 use super::Ticket;
-use super::hints::{Hint, Hints};
 use super::logs::Observation;
 use super::project::{self, Project, Reach};
-use super::tree::Tree;
 use super::workers::attempt;
 use crate::{threads, workspace};
 

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use firstfault_engine::attribution::RunInfo;
 
-use super::logs::Observation;
-use super::stamp::Stamp;
-use super::text::{Origin, Spool};
+use super::Observation;
+use super::origin::{Origin, Spool};
+use crate::follow::stamp::Stamp;
 
 /// Past this many, the oldest that has ended is forgotten.
 const MOST_STREAMS: usize = 32;

@@ -1,95 +1,22 @@
 //! Random access to the lines of a log that was streamed: a sparse index, built as the bytes pass.
 
 use std::collections::HashMap;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read};
 use std::ops::RangeInclusive;
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use memchr::{memchr_iter, memmem, memrchr};
-use tempfile::SpooledTempFile;
 
-use crate::workspace::{self, Disk};
+use super::origin::{Origin, lock};
 
 /// The distance between index entries, which bounds what finding one line costs.
 const MARK_BYTES: usize = 32 << 10;
 /// How much of each end of the text is remembered, to tell a file that grew from one that was rewritten.
 const FINGERPRINT_BYTES: usize = 512;
-/// A stream longer than this moves from memory to a nameless temporary file.
-const SPOOL_MEMORY_BYTES: usize = 1 << 20;
 /// A document holds a log up to this size whole, and of a longer one the lines around its failures.
 const WHOLE_DOCUMENT_BYTES: u64 = 8 << 20;
 const CONTEXT_LINES: u64 = 500;
 const DOCUMENT_LINE_BYTES: usize = 64 << 10;
-
-/// Where a log's bytes are.
-#[derive(Clone)]
-pub enum Origin {
-    File(PathBuf),
-    Stream(Spool),
-}
-
-impl Origin {
-    pub fn is_compressed(&self) -> bool {
-        matches!(self, Self::File(path) if workspace::is_compressed(path))
-    }
-
-    /// Offsets count decompressed bytes.
-    pub fn open_at(&self, offset: u64) -> io::Result<Box<dyn Read>> {
-        match self {
-            Self::Stream(spool) => Ok(Box::new(SpoolReader { spool: spool.clone(), offset })),
-            Self::File(path) if self.is_compressed() => {
-                let mut reader = workspace::open_log(path)?;
-                io::copy(&mut reader.by_ref().take(offset), &mut io::sink())?;
-                Ok(reader)
-            }
-            Self::File(path) => {
-                let mut file = Disk::open_regular(path)?;
-                file.seek(SeekFrom::Start(offset))?;
-                Ok(Box::new(file))
-            }
-        }
-    }
-
-    fn read_at(&self, offset: u64, len: u64) -> io::Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        self.open_at(offset)?.take(len).read_to_end(&mut bytes)?;
-        Ok(bytes)
-    }
-}
-
-/// The bytes of a log that has no file. Clones share them.
-#[derive(Clone)]
-pub struct Spool(Arc<Mutex<SpooledTempFile>>);
-
-impl Spool {
-    pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(SpooledTempFile::new(SPOOL_MEMORY_BYTES))))
-    }
-
-    /// Returns the new length.
-    pub fn append(&self, bytes: &[u8]) -> io::Result<u64> {
-        let mut file = lock(&self.0);
-        let len = file.seek(SeekFrom::End(0))?;
-        file.write_all(bytes)?;
-        Ok(len + bytes.len() as u64)
-    }
-}
-
-struct SpoolReader {
-    spool: Spool,
-    offset: u64,
-}
-
-impl Read for SpoolReader {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut file = lock(&self.spool.0);
-        file.seek(SeekFrom::Start(self.offset))?;
-        let count = file.read(buffer)?;
-        self.offset += count as u64;
-        Ok(count)
-    }
-}
 
 /// One line as it stands in the log, colour codes and redraws included. Of a very long one, only the end.
 #[derive(Debug, PartialEq)]
@@ -271,12 +198,9 @@ fn keep_last(kept: &mut Vec<u8>, more: &[u8], limit: usize) {
     kept.drain(..kept.len().saturating_sub(limit));
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 #[cfg(test)]
 mod tests {
+    use super::super::origin::Spool;
     use super::*;
 
     fn text_of(bytes: &[u8], chunk: usize) -> LogText {

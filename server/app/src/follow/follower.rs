@@ -1,0 +1,350 @@
+//! The state of all that is followed, and the work that each event sets off.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::mpsc::Sender;
+use std::time::{Duration, Instant};
+
+use firstfault_engine::attribution::RunInfo;
+use firstfault_engine::report::Notice;
+
+use super::Options;
+use super::agenda::{Agenda, Step, Ticket};
+use super::alerts::{Alert, Alerts};
+use super::dismissals::Dismissals;
+use super::logs::{self, LogText, Logs, Reading, Streams};
+use super::project::{self, Project, Reach};
+use super::scout::{self, Order, Sighting};
+use super::sources::Overlay;
+use super::verdict::{JobSummary, LogSnapshot, Snapshot, Verdict};
+use super::workers::{READERS, Workers, attempt};
+use crate::workspace::Problem;
+
+/// While logs are read for the first time, a verdict could rest on half of a job's files. It waits this long for them.
+const BACKLOG_PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Event(Message);
+
+enum Message {
+    Sighted(Vec<Sighting>),
+    Read(Vec<Reading>),
+    Judged(Result<Verdict, String>),
+}
+
+pub enum Update {
+    /// [`Follower::verdict`] has a new one.
+    Verdict,
+    /// The latest verdict is as fresh as the ticket asked.
+    Reached(Ticket),
+    Alert(Alert),
+    Grew(PathBuf),
+    /// The analysis panicked, and the previous verdict stands.
+    Failed(String),
+}
+
+pub struct Follower {
+    post: Arc<dyn Fn(Event) + Send + Sync>,
+    scout: Sender<Order>,
+    workers: Workers,
+    options: Options,
+
+    projects: Vec<Project>,
+    logs: Logs,
+    streams: Streams,
+    overlay: Overlay,
+    asked: Vec<PathBuf>,
+    dismissals: Dismissals,
+    alerts: Alerts,
+
+    verdict: Verdict,
+    /// `None` when the logs have changed since it was taken.
+    log_snapshots: Option<Vec<(Project, Arc<LogSnapshot>)>>,
+    agenda: Agenda,
+    busy_readers: usize,
+    /// Everything that was on disk when this ticket was issued has been sighted.
+    surveyed: Ticket,
+    updates: Vec<Update>,
+}
+
+impl Follower {
+    /// `post` is called on other threads, and must pass each event to the loop that owns the follower.
+    pub fn start(options: Options, post: impl Fn(Event) + Send + Sync + 'static) -> anyhow::Result<Self> {
+        let post: Arc<dyn Fn(Event) + Send + Sync> = Arc::new(post);
+        let from_scout = post.clone();
+        Ok(Self {
+            scout: scout::start(move |sightings| from_scout(Event(Message::Sighted(sightings))))?,
+            post,
+            workers: Workers::start()?,
+            options,
+            projects: vec![Project::none()],
+            logs: Logs::default(),
+            streams: Streams::default(),
+            overlay: Overlay::default(),
+            asked: Vec::new(),
+            dismissals: Dismissals::default(),
+            alerts: Alerts::default(),
+            verdict: Verdict::default(),
+            log_snapshots: None,
+            agenda: Agenda::default(),
+            busy_readers: 0,
+            surveyed: Ticket::default(),
+            updates: Vec::new(),
+        })
+    }
+
+    pub fn set_options(&mut self, options: Options) {
+        self.options = options;
+        self.logs_changed();
+    }
+
+    pub fn add_project(&mut self, folder: PathBuf, reach: Reach) {
+        self.dismissals.load(&folder);
+        self.order(Order::AddProject(folder, reach));
+    }
+
+    pub fn remove_project(&mut self, folder: PathBuf) {
+        self.asked.retain(|path| !path.starts_with(&folder));
+        self.order(Order::RemoveProject(folder));
+    }
+
+    /// Follows a file or folder that the user named, wherever it is and however old.
+    pub fn follow(&mut self, path: PathBuf) {
+        self.logs.recall(&path, self.surveyed);
+        self.ask_for(&path);
+        self.order(Order::Follow(path));
+    }
+
+    /// `None` when the buffer is closed.
+    pub fn set_buffer(&mut self, path: &Path, text: Option<Arc<str>>) {
+        if self.overlay.set_buffer(path, text) {
+            self.agenda.analyse_now();
+        }
+    }
+
+    /// Starts a log that has no file, and returns its path. Text with no `run` is taken to be asked for.
+    pub fn open_stream(&mut self, name: &str, run: Option<RunInfo>) -> PathBuf {
+        let directory = run.as_ref().and_then(|run| run.directory.as_deref());
+        let project = directory.and_then(|directory| project::containing(&self.projects, directory));
+        let is_text = run.is_none();
+        let path = self.streams.open(name, project.unwrap_or(&self.projects[0]).folder.clone(), run);
+        if is_text {
+            self.ask_for(&path);
+        }
+        path
+    }
+
+    pub fn append_to_stream(&mut self, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+        let outcome = self.streams.append(path, bytes);
+        self.observe_stream(path);
+        outcome
+    }
+
+    pub fn end_stream(&mut self, path: &Path, exit_code: Option<i32>) {
+        if let Some(forgotten) = self.streams.end(path, exit_code) {
+            self.logs.remove(&forgotten);
+            self.asked.retain(|path| *path != forgotten);
+        }
+        self.observe_stream(path);
+        self.logs_changed();
+    }
+
+    pub fn dismiss(&mut self, is_chosen: impl Fn(&JobSummary) -> bool) {
+        self.dismissals.add(self.verdict.jobs.iter().filter(|job| is_chosen(job)));
+        self.agenda.analyse_now();
+    }
+
+    pub fn undismiss(&mut self, path: &Path) {
+        self.dismissals.remove_under(path);
+        self.agenda.analyse_now();
+    }
+
+    /// A ticket for a verdict that reflects the buffers as they are now. It waits for no log.
+    pub fn await_edits(&mut self) -> Ticket {
+        self.agenda.issue_ticket(None)
+    }
+
+    /// A ticket for a verdict that reflects everything now written under `scope`. The empty path is above all.
+    pub fn await_logs(&mut self, scope: PathBuf) -> Ticket {
+        let ticket = self.agenda.issue_ticket(Some(scope));
+        self.order(Order::Survey(ticket));
+        ticket
+    }
+
+    pub fn verdict(&self) -> &Verdict {
+        &self.verdict
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = &Problem> {
+        self.projects.iter().flat_map(Project::problems)
+    }
+
+    /// What paths in messages are relative to.
+    pub fn home(&self) -> &Path {
+        &self.projects[0].folder
+    }
+
+    pub fn log_count(&self) -> usize {
+        self.logs.count()
+    }
+
+    /// The number of logs that are being read for the first time, and their unread bytes.
+    pub fn backlog(&self) -> (usize, u64) {
+        self.logs.backlog()
+    }
+
+    pub fn log_text(&self, path: &Path) -> Option<&Arc<LogText>> {
+        self.logs.text(path)
+    }
+
+    pub fn is_silent(&self, job: &Path) -> bool {
+        self.alerts.is_silent(job)
+    }
+
+    /// For slow work of the owner's, such as reading a log again.
+    pub fn spawn(&self, work: impl FnOnce() + Send + 'static) {
+        self.workers.readers.spawn(work);
+    }
+
+    pub fn handle(&mut self, Event(message): Event) {
+        match message {
+            Message::Sighted(sightings) => sightings.into_iter().for_each(|sighting| self.take_sighting(sighting)),
+            Message::Read(readings) => self.take_readings(readings),
+            Message::Judged(outcome) => self.take_verdict(outcome),
+        }
+    }
+
+    /// Starts the work that is due. Returns the updates, and when to call again if no event comes first.
+    pub fn advance(&mut self) -> (Vec<Update>, Option<Instant>) {
+        self.start_readers();
+        self.start_analysis();
+        let has_ended = |job: &JobSummary| job.name.is_relative() && !self.streams.is_open(&job.name);
+        let (alerts, next_alert) = self.alerts.take_due(&self.logs, self.options.shortest_silence, has_ended);
+        self.updates.extend(alerts.into_iter().map(Update::Alert));
+        (std::mem::take(&mut self.updates), next_alert.into_iter().chain(self.agenda.wake_time()).min())
+    }
+
+    fn order(&self, order: Order) {
+        // The scout only stops when we do.
+        self.scout.send(order).ok();
+    }
+
+    fn ask_for(&mut self, path: &Path) {
+        if !self.asked.iter().any(|asked| asked == path) {
+            self.asked.push(path.to_owned());
+            self.logs_changed();
+        }
+    }
+
+    fn observe_stream(&mut self, path: &Path) {
+        if let Some(seen) = self.streams.observe(path) {
+            self.logs.observe(path, seen, self.surveyed);
+        }
+    }
+
+    fn logs_changed(&mut self) {
+        self.log_snapshots = None;
+        self.agenda.analyse_after(Duration::ZERO);
+    }
+
+    fn take_sighting(&mut self, sighting: Sighting) {
+        let (mut logs_changed, mut sources_changed) = (false, false);
+        match sighting {
+            Sighting::Projects(projects) => {
+                for project in &projects {
+                    if !Arc::ptr_eq(&project.catalogue, &project::find(&self.projects, &project.folder).catalogue) {
+                        self.logs.rescan(&project.folder, self.surveyed);
+                    }
+                }
+                self.projects = if projects.is_empty() { vec![Project::none()] } else { projects };
+                logs_changed = true;
+            }
+            Sighting::Log(path, seen) => logs_changed = self.logs.observe(&path, seen, self.surveyed),
+            Sighting::Source(path, text) => sources_changed = self.overlay.set_file(&path, Some(text)),
+            Sighting::Gone(path) => {
+                logs_changed = self.logs.remove(&path);
+                sources_changed = self.overlay.set_file(&path, None);
+            }
+            Sighting::Surveyed(ticket) => self.surveyed = ticket,
+        }
+        if logs_changed {
+            self.logs_changed();
+        }
+        if sources_changed {
+            self.agenda.analyse_after(Duration::ZERO);
+        }
+    }
+
+    fn start_readers(&mut self) {
+        while self.busy_readers < READERS {
+            let catalogue = |folder: &Path| project::find(&self.projects, folder).catalogue.clone();
+            let mut readings = self.logs.next_turn(&self.asked, catalogue);
+            if readings.is_empty() {
+                return;
+            }
+            self.busy_readers += 1;
+            let post = self.post.clone();
+            self.workers.readers.spawn(move || {
+                logs::read_turn(&mut readings);
+                post(Event(Message::Read(readings)));
+            });
+        }
+    }
+
+    fn take_readings(&mut self, readings: Vec<Reading>) {
+        self.busy_readers -= 1;
+        let outcome = self.logs.finish_turn(readings);
+        for log in &outcome.restarted {
+            self.alerts.forget(log);
+            self.dismissals.remove_under(log);
+        }
+        self.updates.extend(outcome.grown.into_iter().map(Update::Grew));
+        if outcome.findings_changed {
+            self.log_snapshots = None;
+        }
+        if self.log_snapshots.is_none() {
+            let is_partial = outcome.first_reads > 0 && self.logs.backlog().0 > 0;
+            self.agenda.analyse_after(if is_partial { BACKLOG_PATIENCE } else { Duration::ZERO });
+        }
+    }
+
+    fn start_analysis(&mut self) {
+        match self.agenda.next_step(|scope, ticket| ticket <= self.surveyed && self.logs.has_read(scope, ticket)) {
+            Step::Release(tickets) => self.updates.extend(tickets.into_iter().map(Update::Reached)),
+            Step::Analyse => {
+                let (snapshot, post) = (self.snapshot(), self.post.clone());
+                self.workers.analysts.spawn(move || post(Event(Message::Judged(attempt(|| snapshot.judge())))));
+            }
+        }
+    }
+
+    fn snapshot(&mut self) -> Snapshot {
+        let projects = self.log_snapshots.get_or_insert_with(|| LogSnapshot::by_project(&self.projects, &self.logs));
+        let problems = self.projects.iter().flat_map(Project::problems).cloned().map(Notice::from);
+        Snapshot {
+            projects: projects.clone(),
+            sources: self.overlay.sources().clone(),
+            asked: self.asked.clone(),
+            dismissals: self.dismissals.clone(),
+            options: self.options,
+            notices: problems.chain(self.logs.notices()).chain(self.overlay.notices()).collect(),
+        }
+    }
+
+    fn take_verdict(&mut self, outcome: Result<Verdict, String>) {
+        self.updates.push(match outcome {
+            Ok(verdict) => {
+                self.alerts.observe(&verdict, &self.logs);
+                self.verdict = verdict;
+                Update::Verdict
+            }
+            Err(message) => Update::Failed(message),
+        });
+        self.updates.extend(self.agenda.finish().into_iter().map(Update::Reached));
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        self.order(Order::Stop);
+    }
+}
