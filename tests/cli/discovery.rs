@@ -42,6 +42,10 @@ fn a_log_named_alone_is_linked_to_its_project() {
     assert_eq!(marked_line(&project.check_with(&["logs/train.log"])), "src/train.py:2");
     assert_eq!(marked_line(&project.check_with(&["logs"])), "src/train.py:2");
 
+    let mut from_within = project.command(&["check", "--format", "json"]);
+    let report = Output::of(from_within.current_dir(project.path("logs")), b"").json();
+    assert!(marked_line(&report).ends_with("src/train.py:2"));
+
     let mut from_elsewhere = project.command(&["check", "project/logs/train.log", "--format", "json"]);
     let report = Output::of(from_elsewhere.current_dir(project.path("..")), b"").json();
     assert_eq!(marked_line(&report), "project/src/train.py:2");
@@ -68,8 +72,8 @@ fn a_data_set_is_not_crawled() {
     project.write("classes/logs/prepare.log", FAILURE);
 
     let report = project.check();
-    assert_says(notice_about(&report, "flat"), "looks like a data set");
-    assert_says(notice_about(&report, "classes"), "looks like a data set");
+    assert_says(notice_about(&report, "flat"), "searched only in part");
+    assert_says(notice_about(&report, "classes"), "searched only in part");
     assert_eq!(failed_logs(&report), ["classes/logs/prepare.log", "train.log"]);
     assert_eq!(project.check_with(&["flat"])["notices"], serde_json::json!([]));
 }
@@ -84,4 +88,12 @@ fn links_are_followed_once() {
     symlink("../scratch", project.path("logs")).unwrap();
     symlink("train.log", project.path("latest.log")).unwrap();
     assert_eq!(failed_logs(&project.check()), ["logs/slurm-1.out", "train.log"]);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_project_reached_through_a_link_is_the_same_project() {
+    let project = failed_project();
+    std::os::unix::fs::symlink("project", project.path("../home")).unwrap();
+    assert_eq!(project.check_with(&["../home/train.log"]), project.check());
 }

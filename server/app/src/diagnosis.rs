@@ -18,6 +18,9 @@ use crate::workspace::{self, Config, Disk, ScannedLog, notice, project};
 
 pub const STANDARD_INPUT: &str = "-";
 
+/// A shell's glob can name thousands of logs, and the first few lead to the same project as the rest.
+const MOST_LOGS_TRACED_TO_A_PROJECT: usize = 32;
+
 /// The evidence for one analysis, while it is being gathered.
 pub struct Case {
     working_directory: PathBuf,
@@ -89,6 +92,7 @@ impl Case {
         if is_inherited_pipe(&path) {
             return self.add_stream(&path, File::open(&path));
         }
+        let path = project::respell(&path, &self.working_directory);
         match fs::metadata(&path) {
             Ok(metadata) if metadata.is_dir() => self.add_folder(&path),
             Ok(_) => self.add_file(&path),
@@ -107,11 +111,9 @@ impl Case {
 
     fn add_folder(&mut self, folder: &Path) {
         let found = workspace::discover(folder, &self.config);
-        if project::is_partial(folder, &found.sources) && folder != self.working_directory {
+        self.add_root(folder);
+        if project::is_partial(folder, &found.sources) {
             self.add_project_around(folder, !found.logs.is_empty());
-        }
-        if !self.roots.iter().any(|root| folder.starts_with(root)) {
-            self.roots.push(folder.to_owned());
         }
         self.log_files.extend(found.logs);
         self.source_files.extend(found.sources);
@@ -119,7 +121,7 @@ impl Case {
     }
 
     fn add_file(&mut self, file: &Path) {
-        let is_source = workspace::is_source(file);
+        let (folder, is_source) = (file.parent().unwrap_or(file), workspace::is_source(file));
         // A named JSON file may as well be a log that was exported from a cloud console.
         let is_log = !is_source || file.extension().is_some_and(|extension| extension == "json");
         if is_source {
@@ -128,12 +130,11 @@ impl Case {
         if is_log {
             self.log_files.insert(file.to_owned());
         }
-        // The shell may have named thousands of logs in one folder.
-        if self.named_paths.last().is_none_or(|last| last.parent() != file.parent()) {
-            self.add_project_around(file.parent().unwrap_or(file), is_log);
+        if is_source || self.named_paths.len() < MOST_LOGS_TRACED_TO_A_PROJECT {
+            self.add_project_around(folder, is_log);
         }
-        if is_source && !self.roots.iter().any(|root| file.starts_with(root)) {
-            self.roots.extend(file.parent().map(Path::to_owned));
+        if is_source {
+            self.add_root(folder);
         }
     }
 
@@ -154,10 +155,18 @@ impl Case {
     }
 
     fn add_project(&mut self, root: PathBuf) {
-        if !self.roots.iter().any(|known| root.starts_with(known)) {
+        if self.add_root(&root) {
             self.source_files.extend(workspace::discover_sources(&root, &self.config));
-            self.roots.push(root);
         }
+    }
+
+    /// Whether it is new, and in no other root.
+    fn add_root(&mut self, root: &Path) -> bool {
+        let is_new = !self.roots.iter().any(|known| root.starts_with(known));
+        if is_new {
+            self.roots.push(root.to_owned());
+        }
+        is_new
     }
 
     fn take_scan(&mut self, path: &Path, scanned: io::Result<ScannedLog>) {

@@ -14,8 +14,6 @@ pub mod wording;
 use std::io::{self, Write};
 use std::path::Path;
 
-pub use wording::fold_ranks;
-
 /// Relative to the working directory where it lies under it, and with `/` between its parts.
 pub fn display_path(path: &Path, working_directory: &Path) -> String {
     let shown = path.strip_prefix(working_directory).unwrap_or(path).to_string_lossy();

@@ -17,6 +17,8 @@ use super::{Config, notice, project};
 const BARREN_ENTRIES: usize = 10_000;
 /// One huge subfolder says nothing of its siblings; this many barren ones in a row do.
 const BARREN_SUBFOLDERS: usize = 16;
+/// More than any job has ranks.
+const MOST_SUBFOLDERS: usize = 100_000;
 /// More JSON and YAML files than this in one folder are samples, not settings.
 const MOST_SETTINGS_PER_FOLDER: usize = 200;
 const MOST_SETTINGS: usize = 2_000;
@@ -183,9 +185,10 @@ impl<'a> Walk<'a> {
             if self.hits == hits_before {
                 self.found.folders.truncate(searched_before);
             }
-            self.found
-                .notices
-                .push(notice(folder, "looks like a data set, so only a part was searched; name it to search it all"));
+            self.found.notices.push(notice(
+                folder,
+                "holds thousands of data files and was searched only in part; name it to search all of it",
+            ));
         }
         self.gitignores.truncate(enclosing_gitignores);
     }
@@ -208,7 +211,9 @@ impl<'a> Walk<'a> {
                 Ok(kind) if kind.is_dir() => {
                     // torchrun makes a folder for each rank, so folders are judged by what they hold.
                     subfolders.push(entry.path());
-                    continue;
+                    if subfolders.len() <= MOST_SUBFOLDERS {
+                        continue;
+                    }
                 }
                 Ok(kind) if kind.is_symlink() => self.links.push_back(Link { path: entry.path(), place }),
                 _ => self.take_file(entry.path(), place, &mut settings),

@@ -18,10 +18,21 @@ pub fn around(folder: &Path, working_directory: &Path) -> Option<PathBuf> {
     let candidates = || folder.ancestors().take_while(|folder| !is_catch_all(folder));
     candidates()
         .find(|folder| is_marked(folder))
-        .or_else(|| candidates().find(|folder| *folder == working_directory))
+        .or_else(|| candidates().find(|folder| *folder == working_directory && holds_python(folder)))
         .or_else(|| candidates().take(MOST_LEVELS_UP).find(|folder| holds_python(folder) && !is_package(folder)))
         .or_else(|| folder.starts_with(working_directory).then_some(working_directory))
         .map(Path::to_owned)
+}
+
+/// The path in the spelling of the working directory, which has its links resolved. A cluster's home is often a link,
+/// and `~/project/train.log` would otherwise make a second project of the one that the user is in.
+pub fn respell(path: &Path, working_directory: &Path) -> PathBuf {
+    let through = |ancestor: &Path| {
+        let real = ancestor.canonicalize().ok().filter(|real| working_directory.starts_with(real))?;
+        Some(real.components().chain(path.strip_prefix(ancestor).ok()?.components()).collect())
+    };
+    let outside = path.ancestors().take_while(|ancestor| !ancestor.starts_with(working_directory));
+    outside.filter_map(through).next().unwrap_or_else(|| path.to_owned())
 }
 
 /// Whether the folder's files need those around it to be understood: it is a package, or has no Python at all.

@@ -27,6 +27,11 @@ impl Ending {
     pub fn now(exit_code: i32) -> Self {
         Self { at: Instant::now(), exit_code }
     }
+
+    /// Whether output and signals that were on their way when the job ended have had time to arrive.
+    pub fn has_settled(&self) -> bool {
+        self.at.elapsed() > GRACE
+    }
 }
 
 pub struct Relay {
@@ -41,7 +46,7 @@ impl Relay {
         let mut late_bytes = 0;
         loop {
             let has_output = platform::await_output(&self.from_job, POLL);
-            let is_late = ending.get().is_some_and(|ending| ending.at.elapsed() > GRACE);
+            let is_late = ending.get().is_some_and(Ending::has_settled);
             if is_late && (!has_output || late_bytes > MOST_BUFFERED_BYTES) {
                 return self.hand_over();
             }

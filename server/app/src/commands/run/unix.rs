@@ -91,7 +91,9 @@ pub fn pass_signals(job: &Child, relays: &[Relay], ending: &'static OnceLock<End
                 // Our record met a limit on file size. Caught, the signal only makes that write fail.
                 (SIGXFSZ, _) => {}
                 // Whoever sent it does not want to wait for the diagnosis.
-                (SIGINT | SIGQUIT | SIGTERM, Some(ending)) => std::process::exit(ending.exit_code),
+                (SIGINT | SIGQUIT | SIGTERM, Some(ending)) if ending.has_settled() => {
+                    std::process::exit(ending.exit_code)
+                }
                 (_, Some(_)) => {}
                 // From the keyboard, which reaches the job too. A second Ctrl+C would cut its clean-up short.
                 (SIGINT | SIGQUIT, None) if origin.process.is_none() => {}
