@@ -152,19 +152,21 @@ fn limits_are_named() {
 #[test]
 fn a_folder_of_steps_gives_its_newest_whole_one() {
     let project = fixtures();
-    for step in [9, 10, 11] {
+    for step in [9, 10, 11, 12] {
         for file in [".metadata", "__0_0.distcp", "__1_0.distcp"] {
             project.write(format!("run/step-{step}/model/{file}"), bytes(&project, &format!("dcp/{file}")));
         }
         project.write(format!("run/step-{step}/optimizer.pt"), bytes(&project, "training.pt"));
     }
     halve(&project, "run/step-11/optimizer.pt");
-    fs::create_dir(project.path("run/step-12")).unwrap();
+    remove(&project, "run/step-12/optimizer.pt");
+    fs::create_dir(project.path("run/step-13")).unwrap();
 
     let steps = &inspect(&project, "run")["steps"];
     assert_eq!(steps["newest_whole"], "run/step-10");
     assert_eq!(steps["passed_over"][0]["problem"], "the folder is empty");
-    assert_eq!(steps["passed_over"][1]["path"], "run/step-11");
+    assert_eq!(steps["passed_over"][1]["problem"], "it has no optimizer.pt, as the step before it has");
+    assert_eq!(steps["passed_over"][2]["path"], "run/step-11");
 }
 
 #[test]

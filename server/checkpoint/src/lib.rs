@@ -34,9 +34,9 @@ pub fn read(storage: &dyn Storage, path: &Path) -> io::Result<Checkpoint> {
         _ => match path.parent() {
             Some(parent) if dcp::is_metadata(storage::name_of(path)) => folder::read(storage, parent)?,
             _ if huggingface::is_index(storage::name_of(path)) => huggingface::read_index(storage, path),
-            _ => file::read(storage, path)?,
+            _ => folder::ranks::check_others(storage, file::read(storage, path)?),
         },
     };
-    suspicions::add(storage, &mut checkpoint);
+    suspicions::add(&mut checkpoint);
     Ok(checkpoint)
 }

@@ -26,7 +26,12 @@ pub fn inspection(checkpoint: &Checkpoint, here: &Path) -> String {
     );
     page.fact("world size at save", &checkpoint.world_size.map(|ranks| ranks.to_string()).unwrap_or_default());
     page.fact("written by", checkpoint.written_by.as_deref().unwrap_or_default());
-    page.fact("pickled classes", &checkpoint.classes.iter().take(MOST_ROWS).cloned().collect::<Vec<_>>().join(", "));
+    if !checkpoint.is_one_ranks_share() {
+        page.fact(
+            "pickled classes",
+            &checkpoint.classes.iter().take(MOST_ROWS).cloned().collect::<Vec<_>>().join(", "),
+        );
+    }
     page.table("", checkpoint.tensors.iter().map(row));
     page.0
 }

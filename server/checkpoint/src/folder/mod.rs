@@ -1,8 +1,9 @@
 //! Works out what a folder is: one checkpoint in a known layout, a series of steps, or the parts of one save.
 
-pub(crate) mod names;
+mod names;
+pub(crate) mod ranks;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -50,23 +51,28 @@ impl Search<'_> {
             let problem = Problem::unsupported(format!("it holds more than the limit of {MAX_PARTS} tensor files"));
             return Ok(Checkpoint::filled(folder, Format::Unknown, |_| Err(problem)));
         }
-        let steps = names::steps(&entries, &parts);
         if has(huggingface::is_member) {
             // Trainer leaves the final model beside its steps, whose state says nothing about that model.
-            parts.retain(|part| !huggingface::is_member(name_of(part)) && (steps.len() < 2 || !steps.contains(part)));
-            return Ok(inner.with_companions(huggingface::read(self.storage, folder, &entries), &parts));
+            parts.retain(|part| !huggingface::is_member(name_of(part)) && !name_of(part).starts_with("checkpoint"));
+            return Ok(inner.with_companions(huggingface::read(self.storage, folder, &entries), folder, &parts));
         }
+        let steps = names::steps(&entries, &parts);
         if !steps.is_empty() {
             return Ok(inner.newest_whole(&steps));
         }
         parts.sort_by_key(|part| names::distance_from_weights(name_of(part)));
         Ok(match parts.split_first() {
-            Some((weights, companions)) => inner.with_companions(inner.read_entry(weights), companions),
+            Some((weights, companions)) => inner.with_companions(inner.read_weights(weights), folder, companions),
             None => Checkpoint::filled(folder, Format::Unknown, |_| match entries.is_empty() {
                 true => Err(Problem::incomplete("the folder is empty")),
                 false => Err(Problem::unsupported("the folder holds no checkpoint")),
             }),
         })
+    }
+
+    fn read_weights(self, path: &Path) -> Checkpoint {
+        let checkpoint = self.read_entry(path);
+        if self.is_open_folder(path) { checkpoint } else { ranks::check_others(self.storage, checkpoint) }
     }
 
     fn read_entry(self, path: &Path) -> Checkpoint {
@@ -106,32 +112,51 @@ impl Search<'_> {
     }
 
     /// A save is whole only if the optimizer state and the rest beside the weights are whole too.
-    fn with_companions(self, mut checkpoint: Checkpoint, companions: &[&Path]) -> Checkpoint {
+    fn with_companions(self, mut checkpoint: Checkpoint, folder: &Path, companions: &[&Path]) -> Checkpoint {
         for path in companions {
             let mut companion = self.read_entry(path);
             companion.problems.retain(|problem| problem.status >= Status::Incomplete);
-            checkpoint.add_problems_of(&Checkpoint { path: path.to_path_buf(), ..companion });
+            if !companion.problems.is_empty() {
+                checkpoint.path = folder.to_owned();
+                checkpoint.add_problems_of(&Checkpoint { path: path.to_path_buf(), ..companion });
+            }
         }
         checkpoint
     }
 
     /// Falls back on the newest step when none is whole. `steps` is newest first, and not empty.
     fn newest_whole(self, steps: &[&Path]) -> Checkpoint {
-        let mut passed_over = Vec::new();
-        for step in steps {
-            let mut checkpoint = self.read_entry(step);
-            crate::suspicions::check_other_ranks(self.storage, &mut checkpoint);
-            match checkpoint.worst_problem().filter(|problem| problem.status != Status::Complete) {
-                Some(problem) => passed_over.push((step.to_path_buf(), problem.clone())),
-                None => {
-                    let steps = Steps { count: steps.len(), newest_whole: Some(step.to_path_buf()), passed_over };
-                    return Checkpoint { steps: Some(steps), ..checkpoint };
-                }
-            }
+        let mut summary = Steps { count: steps.len(), newest_whole: None, passed_over: Vec::new() };
+        let mut chosen = None;
+        for (index, step) in steps.iter().enumerate() {
+            let mut checkpoint = self.read_weights(step);
+            checkpoint.problems.extend(steps.get(index + 1).and_then(|older| self.unwritten_state(step, older)));
+            let Some(problem) = checkpoint.worst_problem().filter(|problem| problem.status != Status::Complete) else {
+                summary.newest_whole = Some(step.to_path_buf());
+                chosen = Some(checkpoint);
+                break;
+            };
+            summary.passed_over.push((step.to_path_buf(), problem.clone()));
+            chosen = chosen.or(Some(checkpoint));
         }
-        Checkpoint {
-            steps: Some(Steps { count: steps.len(), newest_whole: None, passed_over }),
-            ..self.read_entry(steps[0])
-        }
+        Checkpoint { steps: Some(summary), ..chosen.expect("there is a step") }
+    }
+
+    /// A save that was killed between two files has no damaged one. It shows only beside the step before it.
+    fn unwritten_state(self, step: &Path, older: &Path) -> Option<Problem> {
+        let state_in = |folder| -> Option<BTreeSet<String>> {
+            let entries = self.storage.list(folder).ok()?;
+            Some(
+                entries
+                    .iter()
+                    .map(|entry| name_of(entry))
+                    .filter(|name| names::is_state(name))
+                    .map(names::series)
+                    .collect(),
+            )
+        };
+        let (present, expected) = (state_in(step)?, state_in(older)?);
+        let absent = expected.difference(&present).next()?;
+        Some(Problem::incomplete(format!("it has no {}, as the step before it has", absent.replace('#', "*"))))
     }
 }

@@ -16,8 +16,13 @@ pub(super) fn is_checkpoint_file(name: &str) -> bool {
     EXTENSIONS.iter().any(|extension| name.ends_with(extension))
 }
 
+/// What a trainer writes after the weights, and needs in order to resume.
+pub(super) fn is_state(name: &str) -> bool {
+    name.starts_with("optim") || name == "trainer_state.json"
+}
+
 /// The name with `#` for each number, which the steps of one run share.
-pub(crate) fn series(name: &str) -> String {
+pub(super) fn series(name: &str) -> String {
     let mut series = String::new();
     for character in name.chars() {
         match character {
@@ -55,7 +60,7 @@ pub(super) fn steps<'a>(entries: &'a [PathBuf], parts: &[&Path]) -> Vec<&'a Path
     };
     let best = groups
         .into_iter()
-        .filter(|(series, members)| is_series(series, members))
+        .filter(|(series, members)| is_series(series, members) && !is_state(series))
         .min_by_key(|(series, members)| (distance_from_weights(series) > 1, Reverse(members.len())));
     let mut steps = best.map(|(_, members)| members).unwrap_or_default();
     steps.sort_by_cached_key(|step| Reverse(progress(name_of(step))));
