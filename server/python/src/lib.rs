@@ -1,1 +1,21 @@
-//! Python source to facts and text edits. Knows nothing of PyTorch.
+//! Python source to facts and text edits. Knows nothing of PyTorch, and never runs or imports what it reads.
+//!
+//! A [`Project`] holds the workspace's [`Module`]s, each parsed on first use. [`trace`] walks one script as Python
+//! would, but on symbols: it follows the project's own functions and classes, takes both sides of a branch that the
+//! source does not decide, and records every call that leaves the project, with its arguments and the guards and
+//! `with` blocks around it. A [`Site`] is a piece of source with the syntax around it, and an [`Editor`] rewrites sites.
+
+mod edit;
+mod imports;
+mod module;
+mod project;
+mod run;
+mod site;
+mod trace;
+
+pub use edit::{Editor, Replacement, string_literal};
+pub use module::{MAX_NESTING, Module, Problem};
+pub use project::Project;
+pub use run::{Interest, trace};
+pub use site::{CallSyntax, Site, Statement, StatementKind};
+pub use trace::{Call, Comparison, Context, Entered, Event, Guard, Part, Span, Time, Trace, Value, ValueId};

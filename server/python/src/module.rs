@@ -1,0 +1,111 @@
+//! One Python file, parsed on first use.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use ruff_python_ast::visitor::{self, Visitor};
+use ruff_python_ast::{Expr, Pattern, PySourceType, Stmt, Suite};
+
+/// Deeper syntax is not analysed, so that no walk over it can exhaust the stack.
+pub const MAX_NESTING: usize = 500;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Problem {
+    /// The rest of the file is still analysed.
+    Syntax { line: usize, message: String },
+    /// The file is treated as empty.
+    TooDeep,
+}
+
+pub struct Module {
+    path: PathBuf,
+    text: Arc<str>,
+    parsed: OnceLock<(Suite, Option<Problem>)>,
+}
+
+impl Module {
+    pub fn new(path: PathBuf, text: Arc<str>) -> Self {
+        Self { path, text, parsed: OnceLock::new() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn text(&self) -> &Arc<str> {
+        &self.text
+    }
+
+    /// Does not keep the tree unless something else needed it: a large workspace's trees would fill the memory.
+    pub fn problem(&self) -> Option<Problem> {
+        self.parsed.get().map_or_else(|| parse(&self.text).1, |(_, problem)| problem.clone())
+    }
+
+    /// The line of a byte offset, counting from 1.
+    pub fn line_of(&self, offset: usize) -> usize {
+        line_of(&self.text, offset)
+    }
+
+    pub(crate) fn body(&self) -> &[Stmt] {
+        &self.parsed.get_or_init(|| parse(&self.text)).0
+    }
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.path.fmt(formatter)
+    }
+}
+
+fn line_of(text: &str, offset: usize) -> usize {
+    memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count() + 1
+}
+
+fn parse(text: &str) -> (Suite, Option<Problem>) {
+    let parsed = ruff_python_parser::parse_unchecked_source(text, PySourceType::Python);
+    let problem = parsed.errors().first().map(|error| Problem::Syntax {
+        line: line_of(text, error.location.start().into()),
+        message: error.error.to_string(),
+    });
+    let body = parsed.into_suite();
+    let mut gauge = DepthGauge::default();
+    gauge.visit_body(&body);
+    if gauge.too_deep {
+        // Dropping a tree recurses as deep as the tree goes.
+        std::mem::forget(body);
+        return (Suite::new(), Some(Problem::TooDeep));
+    }
+    (body, problem)
+}
+
+#[derive(Default)]
+struct DepthGauge {
+    depth: usize,
+    too_deep: bool,
+}
+
+impl DepthGauge {
+    fn descend(&mut self, walk: impl FnOnce(&mut Self)) {
+        self.too_deep |= self.depth > MAX_NESTING;
+        if !self.too_deep {
+            self.depth += 1;
+            walk(self);
+            self.depth -= 1;
+        }
+    }
+}
+
+impl<'a> Visitor<'a> for DepthGauge {
+    fn visit_stmt(&mut self, statement: &'a Stmt) {
+        self.descend(|gauge| visitor::walk_stmt(gauge, statement));
+    }
+
+    fn visit_expr(&mut self, expression: &'a Expr) {
+        self.descend(|gauge| visitor::walk_expr(gauge, expression));
+    }
+
+    fn visit_pattern(&mut self, pattern: &'a Pattern) {
+        self.descend(|gauge| visitor::walk_pattern(gauge, pattern));
+    }
+}

@@ -1,0 +1,185 @@
+//! Dictionaries and sequences.
+
+use std::rc::Rc;
+
+use ruff_python_ast::{self as ast, Expr};
+
+use super::Machine;
+use crate::trace::{Call, Dictionary, Event, Span, Value, ValueId};
+
+/// A dictionary with more writes is data, not the outline of a checkpoint.
+const MAX_WRITES: usize = 128;
+
+impl<'p> Machine<'p> {
+    pub(super) fn new_dict(&mut self, entries: impl IntoIterator<Item = (Rc<str>, ValueId)>, span: Span<'p>) -> ValueId {
+        let dict = self.make(Value::Dict, span);
+        self.trace.dictionaries.insert(dict, Dictionary::default());
+        entries.into_iter().for_each(|(key, value)| self.write(dict, key, Some(value)));
+        dict
+    }
+
+    pub(super) fn evaluate_dict(&mut self, literal: &'p ast::ExprDict) -> ValueId {
+        let dict = self.new_dict([], self.span(literal));
+        for item in &literal.items {
+            let (key, value) = (item.key.as_ref().map(|key| self.evaluate(key)), self.evaluate(&item.value));
+            match key {
+                Some(key) => self.set_item(dict, key, Some(value)),
+                None => self.update(dict, value),
+            }
+        }
+        dict
+    }
+
+    pub(super) fn evaluate_sequence(&mut self, expressions: &'p [Expr], span: Span<'p>) -> ValueId {
+        let (elements, is_exact) = self.spread(expressions);
+        let sequence = self.make(Value::Sequence(elements.into()), span);
+        if !is_exact {
+            self.altered.insert(sequence);
+            // A loop may still be unrolled over it, with one element standing for each unknown stretch.
+            self.attributes.insert((sequence, "*"), sequence);
+        }
+        sequence
+    }
+
+    /// The elements with `*` expanded, and whether their number is known.
+    pub(super) fn spread(&mut self, expressions: &'p [Expr]) -> (Vec<ValueId>, bool) {
+        let (mut elements, mut is_exact) = (Vec::new(), true);
+        for expression in expressions {
+            let Expr::Starred(starred) = expression else {
+                elements.push(self.evaluate(expression));
+                continue;
+            };
+            let iterable = self.evaluate(&starred.value);
+            match self.exact_sequence(iterable).filter(|known| known.len() <= MAX_WRITES) {
+                Some(known) => elements.extend(known.iter()),
+                None => {
+                    is_exact = false;
+                    elements.push(self.make(Value::Element(iterable), self.span(expression)));
+                }
+            }
+        }
+        (elements, is_exact)
+    }
+
+    /// Elements that stand for all of a sequence's, though perhaps not one to one.
+    pub(super) fn sequence(&self, id: ValueId) -> Option<Rc<[ValueId]>> {
+        let Value::Sequence(elements) = self.value(id) else { return None };
+        (!self.altered.contains(&id) || self.attributes.contains_key(&(id, "*"))).then_some(elements)
+    }
+
+    pub(super) fn exact_sequence(&self, id: ValueId) -> Option<Rc<[ValueId]>> {
+        self.sequence(id).filter(|_| !self.altered.contains(&id))
+    }
+
+    fn key(&self, id: ValueId) -> Option<Rc<str>> {
+        match self.trace.value(id) {
+            Value::Int(number) => Some(number.to_string().into()),
+            Value::External(member) => Some(member.clone()),
+            _ => self.trace.literal(id).map(Rc::from),
+        }
+    }
+
+    fn entry(&self, dict: ValueId, key: &str) -> Option<ValueId> {
+        self.trace.dictionaries.get(&dict)?.writes.iter().rev().find(|(_, written, _)| &**written == key)?.2
+    }
+
+    pub(super) fn item(&mut self, container: ValueId, key: ValueId, span: Span<'p>) -> ValueId {
+        match (self.value(container), self.value(key)) {
+            (Value::External(name), _) if &*name == "os.environ" => return self.environment_variable(key, None, span),
+            (Value::Sequence(elements), Value::Int(index)) if !self.altered.contains(&container) => {
+                let index = if index < 0 { index + elements.len() as i64 } else { index };
+                if let Some(element) = usize::try_from(index).ok().and_then(|index| elements.get(index)) {
+                    return self.narrow(*element);
+                }
+            }
+            (Value::Either { condition, then, otherwise }, _)
+                if [then, otherwise].iter().all(|side| matches!(self.value(*side), Value::Sequence(_) | Value::Dict)) =>
+            {
+                let (then, otherwise) = (self.item(then, key, span), self.item(otherwise, key, span));
+                return self.either(condition, then, otherwise);
+            }
+            _ => {}
+        }
+        let Some(name) = self.key(key) else { return self.make(Value::Item(container, key), span) };
+        if let Some(known) = self.entry(container, &name).or_else(|| self.items.get(&(container, name.clone())).copied()) {
+            return self.narrow(known);
+        }
+        let item = self.make(Value::Item(container, key), span);
+        self.items.insert((container, name), item);
+        item
+    }
+
+    pub(super) fn set_item(&mut self, container: ValueId, key: ValueId, value: Option<ValueId>) {
+        match (self.value(container), self.key(key)) {
+            (Value::Dict, Some(name)) => return self.write(container, name, value),
+            (Value::Dict, None) => self.open(container),
+            (Value::Sequence(_), _) => drop(self.altered.insert(container)),
+            (_, Some(name)) => drop(value.map(|value| self.items.insert((container, name), value))),
+            _ => {}
+        }
+        self.record(Event::SetItem { target: container, key, value });
+    }
+
+    fn write(&mut self, dict: ValueId, key: Rc<str>, value: Option<ValueId>) {
+        let value = value.map(|value| self.after_write(self.entry(dict, &key), value, dict));
+        let now = self.now();
+        match self.trace.dictionaries.get_mut(&dict) {
+            Some(dictionary) if dictionary.writes.len() < MAX_WRITES => dictionary.writes.push((now, key, value)),
+            _ => self.open(dict),
+        }
+    }
+
+    pub(super) fn open(&mut self, dict: ValueId) {
+        let now = self.now();
+        if let Some(dictionary) = self.trace.dictionaries.get_mut(&dict) {
+            dictionary.open_since.get_or_insert(now);
+        }
+    }
+
+    pub(super) fn update(&mut self, dict: ValueId, other: ValueId) {
+        let (entries, is_whole) = self.trace.entries(other, self.now()).unwrap_or_default();
+        entries.into_iter().for_each(|(key, value)| self.write(dict, key, Some(value)));
+        if !is_whole {
+            self.open(dict);
+            self.record(Event::SetItem { target: dict, key: other, value: Some(other) });
+        }
+    }
+
+    pub(super) fn container_method(&mut self, receiver: ValueId, method: &str, call: &Call<'p>) -> Option<ValueId> {
+        let span = call.span;
+        let key = call.positional.first().copied().filter(|key| self.trace.literal(*key).is_some());
+        match (self.value(receiver), method) {
+            (Value::Dict, "update") => {
+                call.positional.iter().for_each(|other| self.update(receiver, *other));
+                call.keywords.iter().for_each(|(key, value)| self.write(receiver, key.clone(), Some(*value)));
+                Some(self.make(Value::None, span))
+            }
+            (Value::Sequence(_), "append" | "extend" | "insert" | "pop" | "remove") => {
+                self.altered.insert(receiver);
+                self.attributes.remove(&(receiver, "*"));
+                None
+            }
+            (Value::Dict, "pop" | "setdefault" | "popitem" | "clear") if key.is_none() || method == "setdefault" => {
+                self.open(receiver);
+                None
+            }
+            (container, "get" | "pop") => {
+                let item = self.item(receiver, key?, span);
+                let is_known = !matches!(self.value(item), Value::Item(owner, _) if owner == receiver);
+                if method == "pop" {
+                    self.set_item(receiver, key?, None);
+                }
+                let default = call.positional.get(1).copied().filter(|_| !is_known);
+                match default.map(|default| (default, self.value(default))) {
+                    Some((default, _)) if matches!(container, Value::Dict) => Some(default),
+                    Some((_, Value::None | Value::Dict | Value::Int(_))) | None => Some(item),
+                    Some((default, _)) => {
+                        let is_present = self.unknown(span);
+                        Some(self.either(is_present, item, default))
+                    }
+                }
+            }
+            _ => None,
+        }
+    }
+}
