@@ -9,8 +9,9 @@ use std::sync::Arc;
 use ruff_text_size::Ranged;
 
 use crate::imports;
+use crate::layout::{has_long_string, indent_of, indent_unit, lay_out, leading_space, line_end, newline};
 use crate::module::Module;
-use crate::site::{CallSyntax, Site};
+use crate::site::{CallSyntax, Site, Statement};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Replacement {
@@ -119,12 +120,23 @@ impl Editor {
     /// Moves a statement into a new block, such as `with lock:`.
     pub fn wrap(&mut self, statement: &Site, header: &str) -> Option<()> {
         let (module, unit) = (&statement.module, indent_unit(&statement.module));
-        let has_long_string = ["\"\"\"", "'''"].iter().any(|quotes| statement.text().contains(quotes));
-        let indent = indent_of(statement).filter(|_| !has_long_string)?;
+        let indent = indent_of(statement).filter(|_| !has_long_string(statement.text()))?;
         self.insert(module, statement.range.start, format!("{}{}{indent}{unit}", lay_out(statement, header)?, newline(module)));
         for (offset, _) in statement.text().match_indices('\n') {
             self.insert(module, statement.range.start + offset + 1, unit.to_owned());
         }
+        Some(())
+    }
+
+    /// Replaces a block by its body.
+    pub fn unwrap(&mut self, block: &Statement) -> Option<()> {
+        let (first, last) = (block.body.first()?, block.body.last()?);
+        let (text, outer, inner) = (first.module.text(), indent_of(&block.site)?, indent_of(first)?);
+        let body = text[line_end(text, block.site.range.start)..last.range.end].trim_start();
+        if last.range.end != block.site.range.end || has_long_string(body) {
+            return None;
+        }
+        self.replace(&block.site, body.replace(&format!("\n{inner}"), &format!("\n{outer}")));
         Some(())
     }
 
@@ -283,50 +295,3 @@ fn has_word(text: &str, word: &str) -> bool {
     })
 }
 
-fn newline(module: &Module) -> &'static str {
-    if module.text().split_inclusive('\n').next().is_some_and(|line| line.ends_with("\r\n")) { "\r\n" } else { "\n" }
-}
-
-fn line_end(text: &str, offset: usize) -> usize {
-    text[offset..].find(['\r', '\n']).map_or(text.len(), |length| offset + length)
-}
-
-fn leading_space(text: &str, offset: usize) -> &str {
-    let line = &text[text[..offset].rfind('\n').map_or(0, |newline| newline + 1)..offset];
-    &line[..line.len() - line.trim_start().len()]
-}
-
-/// `None` when the statement shares its line, as after `if x:` or `;`.
-fn indent_of(statement: &Site) -> Option<&str> {
-    let text: &str = statement.module.text();
-    let indent = leading_space(text, statement.range.start);
-    let before = &text[..statement.range.start - indent.len()];
-    let is_alone = !text[statement.range.end..].trim_start_matches(' ').starts_with(';');
-    (is_alone && (before.is_empty() || before.ends_with('\n')) && text[before.len()..].starts_with(indent)).then_some(indent)
-}
-
-fn indent_unit(module: &Arc<Module>) -> &str {
-    let whole = Site::new(module, 0..module.text().len());
-    let starts: Vec<usize> = whole.walk().statements.iter().map(|statement| statement.start().into()).collect();
-    starts.into_iter().map(|start| leading_space(module.text(), start)).find(|indent| !indent.is_empty()).unwrap_or("    ")
-}
-
-/// Code as it should stand in the place of a statement. Source text quoted in it keeps the indentation that it has.
-fn lay_out(statement: &Site, code: &str) -> Option<String> {
-    let (indent, unit) = (indent_of(statement)?, indent_unit(&statement.module));
-    let mut brackets = 0;
-    let mut laid_out = String::new();
-    for (index, line) in code.lines().enumerate() {
-        if index > 0 {
-            laid_out.push_str(newline(&statement.module));
-        }
-        if brackets > 0 {
-            laid_out.push_str(line);
-        } else {
-            let level = line.len() - line.trim_start_matches('\t').len();
-            laid_out.extend([if index > 0 { indent } else { "" }, &unit.repeat(level), &line[level..]]);
-        }
-        brackets += line.matches(['(', '[', '{']).count() as isize - line.matches([')', ']', '}']).count() as isize;
-    }
-    Some(laid_out)
-}

@@ -7,6 +7,7 @@
 
 mod edit;
 mod imports;
+mod layout;
 mod module;
 mod project;
 mod run;

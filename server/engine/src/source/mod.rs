@@ -1,17 +1,36 @@
 //! What the workspace's source says about saving and loading.
+//!
+//! Each script is traced by the Python crate, [`extract`] reads the trace with PyTorch's meaning into [`facts`], and a
+//! [`Survey`] pairs each load with the saves that may have written its file.
 
-use std::collections::BTreeMap;
+mod extract;
+pub(crate) mod facts;
+mod launches;
+pub(crate) mod path_pattern;
+mod survey;
+
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use firstfault_python::{MAX_NESTING, Problem, Project};
+use rayon::prelude::*;
+
+use crate::report::Notice;
+pub(crate) use survey::Survey;
 
 /// Larger files are skipped with a notice.
 pub const MAX_SOURCE_BYTES: usize = 4 << 20;
 
 /// The workspace's Python files, and the YAML, JSON and shell files that configure them. Cheap to clone; clones
-/// share what was already parsed.
+/// share what was already worked out.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
-    files: BTreeMap<PathBuf, Arc<str>>,
+    pub(crate) project: Project,
+    pub(crate) configs: BTreeMap<PathBuf, Arc<str>>,
+    cache: Arc<survey::Cache>,
+    /// The faults that the source once accounted for. One that it no longer accounts for has been fixed.
+    explained_faults: Arc<Mutex<HashSet<(PathBuf, u64, String)>>>,
 }
 
 impl Sources {
@@ -28,14 +47,45 @@ impl Sources {
 
     /// `path` is absolute; `text` is decoded and has no byte-order mark.
     pub fn set(&mut self, path: PathBuf, text: Arc<str>) {
-        self.files.insert(path, text);
+        if path.extension().is_some_and(|extension| extension == "py") {
+            self.project.set(path, text);
+        } else {
+            self.configs.insert(path, text);
+        }
     }
 
     pub fn remove(&mut self, path: &Path) {
-        self.files.remove(path);
+        self.project.remove(path);
+        self.configs.remove(path);
     }
 
     pub fn text(&self, path: &Path) -> Option<&Arc<str>> {
-        self.files.get(path)
+        self.project.get(path).map(|module| module.text()).or_else(|| self.configs.get(path))
+    }
+
+    /// Notes whether the source accounts for a fault now, and tells whether it did before and no longer does.
+    pub(crate) fn has_been_fixed(&self, fault: (PathBuf, u64, String), is_explained: bool) -> bool {
+        let mut explained = self.explained_faults.lock().unwrap_or_else(PoisonError::into_inner);
+        if is_explained {
+            explained.insert(fault);
+            return false;
+        }
+        explained.contains(&fault)
+    }
+
+    /// The files under these paths that could not be analysed in full.
+    pub(crate) fn notices(&self, checked_paths: &[PathBuf]) -> Vec<Notice> {
+        let is_checked = |path: &Path| checked_paths.iter().any(|checked| path.starts_with(checked));
+        let modules: Vec<_> = self.project.modules().filter(|module| is_checked(module.path())).collect();
+        let notices = modules.into_par_iter().filter_map(|module| {
+            let message = match module.problem()? {
+                Problem::Syntax { line, message } => {
+                    format!("syntax error on line {line} ({message}); the rest was analysed, and no edit is offered")
+                }
+                Problem::TooDeep => format!("skipped: the code is nested more than {MAX_NESTING} deep"),
+            };
+            Some(Notice { path: module.path().to_owned(), message })
+        });
+        notices.collect()
     }
 }

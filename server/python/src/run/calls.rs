@@ -171,7 +171,7 @@ impl<'p> Machine<'p> {
                 machine.assume(condition, true, machine.span(decorator));
             }
             match function.body {
-                Body::Block(block) => drop(machine.run_block(block)),
+                Body::Block(block) => _ = machine.run_block(block),
                 Body::Lambda(expression) => machine.frame.returned = Some(machine.evaluate(expression)),
             }
         });

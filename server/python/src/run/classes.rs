@@ -34,7 +34,9 @@ impl<'p> Machine<'p> {
         self.depth += super::calls::CALL_DEPTH;
         self.in_frame(Frame::new(class.module, scope), |machine| {
             let bases: Vec<_> = class.definition.bases().iter().map(|base| machine.evaluate(base)).collect();
-            bases.iter().for_each(|base| drop(machine.members(*base)));
+            for base in &bases {
+ machine.members(*base);
+}
             machine.trace.bases.insert(id, bases);
             machine.run_block(&class.definition.body);
         });
@@ -52,7 +54,7 @@ impl<'p> Machine<'p> {
         let made = self.record(Event::Call(call.clone()));
         let instance = self.make(Value::Instance { class: call.callee, made }, call.span);
         match self.find_member(instance, "__init__", call.span) {
-            Some(initialiser) => drop(self.call_value(initialiser, call.clone())),
+            Some(initialiser) => _ = self.call_value(initialiser, call.clone()),
             None => self.fill_fields(instance, call),
         }
         instance

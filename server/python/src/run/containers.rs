@@ -113,8 +113,8 @@ impl<'p> Machine<'p> {
         match (self.value(container), self.key(key)) {
             (Value::Dict, Some(name)) => return self.write(container, name, value),
             (Value::Dict, None) => self.open(container),
-            (Value::Sequence(_), _) => drop(self.altered.insert(container)),
-            (_, Some(name)) => drop(value.map(|value| self.items.insert((container, name), value))),
+            (Value::Sequence(_), _) => _ = self.altered.insert(container),
+            (_, Some(name)) => _ = value.map(|value| self.items.insert((container, name), value)),
             _ => {}
         }
         self.record(Event::SetItem { target: container, key, value });

@@ -73,14 +73,14 @@ impl<'p> Machine<'p> {
                 self.frame.returned = Some(self.after_write(self.frame.returned, value, born));
                 return Flow::Leaves;
             }
-            Stmt::Assert(assert) => drop(self.evaluate(&assert.test)),
+            Stmt::Assert(assert) => _ = self.evaluate(&assert.test),
             Stmt::Raise(_) => return Flow::Raises,
             Stmt::Break(_) | Stmt::Continue(_) => return Flow::Leaves,
             Stmt::If(branch) => return self.run_if(&branch.test, &branch.body, &branch.elif_else_clauses),
             Stmt::With(block) => return self.run_with(block),
             Stmt::Try(attempt) => return self.run_try(attempt),
             Stmt::For(repeat) => self.run_for(repeat),
-            Stmt::While(repeat) => self.run_once(&repeat.body, |machine| drop(machine.evaluate(&repeat.test))),
+            Stmt::While(repeat) => self.run_once(&repeat.body, |machine| _ = machine.evaluate(&repeat.test)),
             Stmt::Match(choice) => {
                 self.evaluate(&choice.subject);
                 choice.cases.iter().for_each(|case| self.run_perhaps(&case.body, self.span(&case.pattern)));

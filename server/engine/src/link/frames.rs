@@ -1,0 +1,105 @@
+//! Maps a traceback's frames, which name another machine's paths, onto the workspace's files as they are now.
+
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use firstfault_python::{Module, Project, Site, StatementKind};
+
+use crate::attribution::Frame;
+
+const LIBRARY_FOLDERS: [&str; 5] = ["site-packages", "dist-packages", "/lib/python", "\\lib\\", "/torch/"];
+/// How alike an edited line must be to the echoed one to be taken for it.
+const LEAST_SIMILARITY: f64 = 0.6;
+
+#[derive(Clone, Debug)]
+pub struct LinkedFrame {
+    pub line: Site,
+    /// The line is the one that the traceback echoes. Without that, no edit is offered.
+    pub is_confirmed: bool,
+}
+
+pub enum Link {
+    Found(LinkedFrame),
+    /// The file is here, and the line is not.
+    Gone(Arc<Module>),
+    Elsewhere,
+}
+
+pub fn is_library(frame: &Frame) -> bool {
+    frame.path.starts_with('<') || LIBRARY_FOLDERS.iter().any(|folder| frame.path.to_lowercase().contains(folder))
+}
+
+pub struct Linker<'a> {
+    pub project: &'a Project,
+    pub path_mappings: &'a [(String, PathBuf)],
+    /// Between files that fit a frame equally well, the one nearest this wins.
+    pub log: &'a Path,
+}
+
+impl Linker<'_> {
+    pub fn link(&self, frame: &Frame) -> Link {
+        let logged = self.local_spelling(&frame.path);
+        let shared_tail = |module: &Module| {
+            let ours = module.path().components().rev();
+            ours.zip(logged.components().rev().filter(|part| *part != Component::CurDir)).take_while(|(a, b)| a == b).count()
+        };
+        let shared_head = |module: &Module| module.path().components().zip(self.log.components()).take_while(|(a, b)| a == b).count();
+        // A library's file shares its name with many a script, so its package must match too.
+        let least_tail = if is_library(frame) { 3 } else { 1 };
+        let mut candidates: Vec<_> = self.project.modules().filter(|module| module.path().file_name() == logged.file_name() && shared_tail(module) >= least_tail).collect();
+        let fit = |module: &Module| (shared_tail(module), shared_head(module), std::cmp::Reverse(module.path().components().count()));
+        candidates.sort_by_key(|module| std::cmp::Reverse(fit(module)));
+        let Some(best) = candidates.first() else { return Link::Elsewhere };
+        let Some(echo) = frame.source.as_deref() else {
+            let line = Site::of_line(best, frame.line as usize).filter(|line| is_in_function(line, &frame.function));
+            return line.map_or(Link::Elsewhere, |line| Link::Found(LinkedFrame { line, is_confirmed: false }));
+        };
+        // Another copy of the script may still have the line that this one has since lost.
+        let equals = candidates.iter().take_while(|module| shared_tail(module) == shared_tail(best) && shared_head(module) == shared_head(best));
+        let mut confirmed = equals.filter_map(|module| find_line(module, frame, |line| is_echo(line, echo)));
+        if let Some(line) = confirmed.next() {
+            let is_ambiguous = confirmed.next().is_some_and(|other| fit(&other.module) == fit(&line.module));
+            return Link::Found(LinkedFrame { line, is_confirmed: !is_ambiguous });
+        }
+        match find_line(best, frame, |line| strsim::normalized_levenshtein(line, echo) >= LEAST_SIMILARITY) {
+            Some(line) => Link::Found(LinkedFrame { line, is_confirmed: false }),
+            None => Link::Gone((*best).clone()),
+        }
+    }
+
+    fn local_spelling(&self, logged: &str) -> PathBuf {
+        let logged = logged.replace('\\', "/");
+        let mapped = self.path_mappings.iter().find_map(|(remote, local)| Some(local.join(Path::new(&logged).strip_prefix(remote).ok()?)));
+        mapped.unwrap_or_else(|| logged.into())
+    }
+}
+
+/// Renderers such as rich cut long lines short, and a formatter may since have changed spaces and quotes.
+fn is_echo(line: &str, echo: &str) -> bool {
+    let bare = |text: &str| text.split(" #").next().unwrap_or(text).replace('\'', "\"").replace(char::is_whitespace, "");
+    let (line, echo) = (bare(line), bare(echo));
+    !echo.is_empty() && (line == echo || (echo.chars().count() >= 50 && line.starts_with(echo.trim_end_matches(['…', '.']))))
+}
+
+/// The matching line in the frame's function that lies nearest the logged one.
+fn find_line(module: &Arc<Module>, frame: &Frame, matches: impl Fn(&str) -> bool) -> Option<Site> {
+    let is_short = |line: &str| line.len() < 2_000;
+    let lines = (1..).zip(module.text().split('\n')).filter(|(_, line)| is_short(line) && matches(line.trim()));
+    let mut numbers: Vec<usize> = lines.map(|(number, _)| number).collect();
+    numbers.sort_by_key(|number| number.abs_diff(frame.line as usize));
+    let sites: Vec<Site> = numbers.iter().take(16).filter_map(|number| Site::of_line(module, *number)).collect();
+    let only_one = sites.first().filter(|site| sites.len() == 1 && frame.source.as_deref().is_some_and(|echo| is_echo(site.text(), echo)));
+    sites.iter().find(|site| is_in_function(site, &frame.function)).or(only_one).cloned()
+}
+
+fn is_in_function(line: &Site, function: &str) -> bool {
+    let innermost = line.statements().into_iter().find_map(|statement| match statement.kind {
+        StatementKind::Definition { name } => Some(name),
+        _ => None,
+    });
+    match function {
+        "<module>" => innermost.is_none(),
+        _ if function.is_empty() || function.starts_with('<') => true,
+        _ => innermost.is_some_and(|name| function.rsplit('.').next() == Some(&name)),
+    }
+}

@@ -1,0 +1,187 @@
+//! A path as the source builds it, and whether two such paths name one file.
+
+use firstfault_python::Site;
+
+use super::launches::Options;
+
+/// Stands for a hole in a spelling. No path holds it.
+const WILD: char = '\0';
+
+#[derive(Clone, Debug, Default)]
+pub struct PathPattern(pub Vec<Piece>);
+
+#[derive(Clone, Debug)]
+pub enum Piece {
+    Literal(String),
+    /// An option, field or parameter, by the name that it goes by.
+    Named { name: String, default: Option<PathPattern> },
+    Rank(Site),
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Likeness {
+    Different,
+    /// One of them could be anything.
+    Possible,
+    /// Their fixed parts agree, and there are enough of those to mean something.
+    Probable,
+    Same,
+}
+
+impl PathPattern {
+    pub fn literal(text: &str) -> Self {
+        Self(vec![Piece::Literal(text.to_owned())])
+    }
+
+    /// With the values that a command line gives as the defaults.
+    pub fn under(&self, options: &Options) -> Self {
+        let pieces = self.0.iter().map(|piece| match piece {
+            Piece::Named { name, .. } if options.contains_key(name) => {
+                let given = &options[name];
+                Piece::Named { name: name.clone(), default: (!given.contains('$')).then(|| Self::literal(given)) }
+            }
+            other => other.clone(),
+        });
+        Self(pieces.collect())
+    }
+
+    pub fn joined(&self, name: &str) -> Self {
+        Self([&self.0[..], &[Piece::Literal(format!("/{name}"))]].concat())
+    }
+
+    /// Without its last component, when that begins in a literal piece.
+    pub fn parent(&self) -> Option<Self> {
+        let (index, before) = self.0.iter().enumerate().rev().find_map(|(index, piece)| match piece {
+            Piece::Literal(text) => Some((index, Self::literal(text.rsplit_once('/')?.0))),
+            Piece::Named { default, .. } => Some((index, default.as_ref()?.parent()?)),
+            _ => None,
+        })?;
+        Some(Self([&self.0[..index], &before.0].concat()))
+    }
+
+    pub fn rank_piece(&self) -> Option<&Site> {
+        self.0.iter().find_map(|piece| if let Piece::Rank(site) = piece { Some(site) } else { None })
+    }
+
+    /// No part of it can differ between ranks.
+    pub fn is_shared_by_ranks(&self) -> bool {
+        !self.spelling().contains(WILD)
+    }
+
+    pub fn ends_with(&self, suffix: &str) -> bool {
+        self.spelling().ends_with(suffix)
+    }
+
+    /// The path itself, when defaults settle all of it.
+    pub fn concrete(&self) -> Option<String> {
+        Some(self.spelling()).filter(|spelling| !spelling.is_empty() && !spelling.contains(WILD))
+    }
+
+    fn spelling(&self) -> String {
+        normalise(&self.spell(true))
+    }
+
+    fn spell(&self, use_defaults: bool) -> String {
+        let pieces = self.0.iter().map(|piece| match piece {
+            Piece::Literal(text) => text.clone(),
+            Piece::Named { default: Some(default), .. } if use_defaults => default.spell(true),
+            Piece::Named { name, .. } if !use_defaults => format!("{{{name}}}"),
+            _ => WILD.to_string(),
+        });
+        pieces.collect()
+    }
+
+    pub fn likeness(&self, other: &Self) -> Likeness {
+        let (ours, theirs) = (self.spelling(), other.spelling());
+        let is_anchored = has_anchor(&ours) && has_anchor(&theirs);
+        let is_built_alike = normalise(&self.spell(false)) == normalise(&other.spell(false));
+        let begins_known = |spelling: &str| !spelling.starts_with(WILD);
+        if ours == theirs && (begins_known(&ours) || (is_built_alike && matches!(self.0.first(), Some(Piece::Named { .. })))) {
+            return if is_anchored || begins_known(&ours) || self.is_field() { Likeness::Same } else { Likeness::Probable };
+        }
+        if !(could_be_equal(&ours, &theirs) || is_tail_of(&ours, &theirs) || is_tail_of(&theirs, &ours)) {
+            // Defaults differ, but a command line can override them.
+            let is_optional = |path: &Self| matches!(path.0[..], [Piece::Named { .. }]);
+            return if is_built_alike || is_optional(self) || is_optional(other) { Likeness::Possible } else { Likeness::Different };
+        }
+        if is_anchored { Likeness::Probable } else { Likeness::Possible }
+    }
+
+    /// Named like `output_dir`, and not like any function's `path`.
+    fn is_field(&self) -> bool {
+        matches!(self.0.first(), Some(Piece::Named { name, .. }) if name.contains('_'))
+    }
+}
+
+fn normalise(path: &str) -> String {
+    let components: Vec<&str> = path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect();
+    format!("{}{}", if path.starts_with('/') { "/" } else { "" }, components.join("/"))
+}
+
+/// Has some fixed text besides the extension.
+fn has_anchor(spelling: &str) -> bool {
+    let stem = spelling.rsplit_once('.').filter(|(_, extension)| !extension.contains('/')).map_or(spelling, |(stem, _)| stem);
+    stem.chars().filter(|character| character.is_alphanumeric()).count() >= 3
+}
+
+fn is_tail_of(relative: &str, absolute: &str) -> bool {
+    absolute.starts_with('/') && could_be_equal(&format!("{WILD}/{relative}"), absolute)
+}
+
+/// Whether some path fits both. A leading hole may hold folders; any other stays within one name.
+fn could_be_equal(a: &str, b: &str) -> bool {
+    let (a, b): (Vec<char>, Vec<char>) = (a.chars().collect(), b.chars().collect());
+    let absorbs = |hole: Option<&char>, at: usize, other: Option<&char>| {
+        hole == Some(&WILD) && other.is_some_and(|other| at == 0 || *other != '/')
+    };
+    let mut reached = vec![vec![false; b.len() + 2]; a.len() + 2];
+    reached[0][0] = true;
+    for i in 0..=a.len() {
+        for j in 0..=b.len() {
+            if reached[i][j] {
+                let (left, right) = (a.get(i), b.get(j));
+                reached[i + 1][j] |= left == Some(&WILD) || absorbs(right, j, left);
+                reached[i][j + 1] |= right == Some(&WILD) || absorbs(left, i, right);
+                reached[i + 1][j + 1] |= left.is_some() && left == right;
+            }
+        }
+    }
+    reached[a.len()][b.len()]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// `{name}` is a named piece, and `{name=default}` one with a default.
+    fn pattern(text: &str) -> PathPattern {
+        let pieces = text.split(['{', '}']).enumerate().filter(|(_, part)| !part.is_empty()).map(|(index, part)| {
+            let (name, default) = part.split_once('=').map_or((part, None), |(name, default)| (name, Some(default)));
+            match index % 2 {
+                0 => Piece::Literal(part.to_owned()),
+                _ => Piece::Named { name: name.to_owned(), default: default.map(PathPattern::literal) },
+            }
+        });
+        PathPattern(pieces.collect())
+    }
+
+    #[test]
+    fn paths_are_compared_by_what_the_source_fixes() {
+        for (a, b, expected) in [
+            ("./out//last.pt", "{dir=out}/last.pt", Likeness::Same),
+            ("{save_dir}/step-{step}", "{save_dir}/step-{step}", Likeness::Same),
+            ("runs/step-{step}", "runs/step-{resume}", Likeness::Same),
+            ("runs/step-{step}", "runs/step-300", Likeness::Probable),
+            ("{output}/weights.pt", "{folder}/weights.pt", Likeness::Probable),
+            ("out/last.pt", "/scratch/job/out/last.pt", Likeness::Probable),
+            ("out/last.pt", "{checkpoint}", Likeness::Possible),
+            ("out/last.pt", "{checkpoint=best.pt}", Likeness::Possible),
+            ("out/last.pt", "out/best.pt", Likeness::Different),
+            ("runs/{name}", "runs/a/model.pt", Likeness::Different),
+        ] {
+            assert_eq!(pattern(a).likeness(&pattern(b)), expected, "{a} and {b}");
+            assert_eq!(pattern(b).likeness(&pattern(a)), expected, "{b} and {a}");
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! The facts of the whole workspace, and which save wrote the file that a load reads.
+
+use std::collections::HashMap;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+
+use aho_corasick::AhoCorasick;
+use firstfault_python::{Interest, Module, Project};
+use rayon::prelude::*;
+
+use super::extract::{self, Extracted};
+use super::facts::{Content, Facts, Form, Format, Load, Save};
+use super::path_pattern::{Likeness, PathPattern};
+use super::{Sources, launches};
+
+const LIBRARIES: [&str; 12] = [
+    "torch", "transformers", "accelerate", "lightning", "pytorch_lightning", "peft", "safetensors", "os", "sys",
+    "argparse", "pathlib", "functools",
+];
+
+static CHECKPOINT_WORDS: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    let words = ["state_dict", "torch.save", "torch.load", "distributed.checkpoint", "dcp.", "save_pretrained(", "save_file(", "save_checkpoint(", "size_based_auto"];
+    AhoCorasick::new(words).expect("a few short literals")
+});
+
+/// Each script's facts stand until a module that its trace used changes, or files come or go.
+#[derive(Debug, Default)]
+pub struct Cache(Mutex<(u64, HashMap<PathBuf, Arc<Traced>>)>);
+
+#[derive(Debug)]
+struct Traced {
+    modules: Vec<Arc<Module>>,
+    extracted: Extracted,
+}
+
+pub struct Survey {
+    pub facts: Facts,
+    /// For each load, the indexes of the saves that the source alone shows it to read.
+    pairs: Vec<Vec<usize>>,
+}
+
+impl Survey {
+    pub fn of(sources: &Sources) -> Self {
+        let mut facts = Facts::default();
+        let mut conversions = Vec::new();
+        for traced in trace_scripts(sources) {
+            let Extracted { facts: own, conversions: converted } = &traced.extracted;
+            let script = traced.modules[0].path();
+            let has_paths = !own.saves.is_empty() || !own.loads.is_empty();
+            let options = if has_paths { launches::options_for(script, sources) } else { Default::default() };
+            facts.saves.extend(own.saves.iter().map(|save| Save { path: save.path.under(&options), ..save.clone() }));
+            facts.loads.extend(own.loads.iter().map(|load| Load { path: load.path.under(&options), ..load.clone() }));
+            facts.lone_collectives.extend(own.lone_collectives.iter().cloned());
+            facts.size_wrapped_models.extend(own.size_wrapped_models.iter().cloned());
+            conversions.extend(converted.iter().map(|it| (it.call.clone(), it.from.under(&options), it.to.under(&options))));
+        }
+        for (call, from, to) in conversions {
+            let is_source = |save: &&Save| save.format == Format::Dcp && save.path.likeness(&from) >= Likeness::Probable;
+            let converted = facts.saves.iter().filter(is_source).map(|save| Save {
+                format: Format::Torch,
+                path: to.clone(),
+                content: consolidated(save.content.clone()),
+                conversion: Some(call.clone()),
+                ..save.clone()
+            });
+            facts.saves.extend(converted.collect::<Vec<_>>());
+        }
+        let mut survey = Self { facts, pairs: Vec::new() };
+        let index = |save| survey.facts.saves.element_offset(save);
+        let pairs = survey.facts.loads.par_iter().map(|load| survey.certain_saves_for(load).into_iter().filter_map(index).collect());
+        survey.pairs = pairs.collect();
+        survey
+    }
+
+    /// Each load, with the saves that the source alone shows it to read.
+    pub fn pairs(&self) -> impl Iterator<Item = (&Load, Vec<&Save>)> {
+        self.facts.loads.iter().zip(&self.pairs).map(|(load, saves)| (load, saves.iter().map(|index| &self.facts.saves[*index]).collect()))
+    }
+
+    /// The loads of a save's file, one for each call in the source.
+    pub fn readers_of(&self, save: Option<&Save>) -> Vec<&Load> {
+        let mut readers: Vec<&Load> = Vec::new();
+        for (load, saves) in self.pairs() {
+            let reads_it = save.is_some_and(|save| saves.iter().any(|other| other.call == save.call));
+            if reads_it && readers.iter().all(|reader| reader.call != load.call) {
+                readers.push(load);
+            }
+        }
+        readers
+    }
+
+    /// The saves that fit a load best, and how well. `logged_path` is the file that the load is known to have opened.
+    pub fn saves_for(&self, load: &Load, logged_path: Option<&str>) -> (Vec<&Save>, Likeness) {
+        let logged = logged_path.map(PathPattern::literal);
+        let rated: Vec<(&Save, Likeness)> = (self.facts.saves.iter())
+            .map(|save| {
+                let by_log = logged.as_ref().map_or(Likeness::Different, |path| likeness(save, load, path));
+                (save, likeness(save, load, &load.path).max(by_log))
+            })
+            .filter(|(_, likeness)| *likeness > Likeness::Different)
+            .collect();
+        let rank = |(save, likeness): &(&Save, Likeness)| (*likeness, is_for_same_class(save, load), nearness(save, load));
+        let Some(best) = rated.iter().map(rank).max() else { return (Vec::new(), Likeness::Different) };
+        let mut saves: Vec<&Save> = rated.iter().filter(|rated| rank(rated) == best).map(|(save, _)| *save).collect();
+        // What the script itself has just written replaces whatever was there.
+        let precedes = |save: &&&Save| {
+            let (saved, loaded) = (&save.occasion, &load.occasion);
+            saved.script == loaded.script && saved.time < loaded.time && saved.is_unconditional && save.path.concrete().is_some()
+        };
+        if let Some(latest) = saves.iter().filter(precedes).max_by_key(|save| save.occasion.time) {
+            saves = vec![*latest];
+        }
+        (saves, best.0)
+    }
+
+    fn certain_saves_for(&self, load: &Load) -> Vec<&Save> {
+        match self.saves_for(load, None) {
+            (saves, Likeness::Same) if saves.iter().all(|save| is_one_project(save, load)) => saves,
+            (saves, Likeness::Probable) if saves.iter().all(|save| is_for_same_class(save, load) || is_in_one_module(save, load)) => saves,
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn trace_scripts(sources: &Sources) -> Vec<Arc<Traced>> {
+    let project = &sources.project;
+    let mut hasher = DefaultHasher::new();
+    project.modules().for_each(|module| module.path().as_os_str().hash(&mut hasher));
+    let layout = hasher.finish();
+    let lock = || sources.cache.0.lock().unwrap_or_else(PoisonError::into_inner);
+    let known = Some(lock()).filter(|cache| cache.0 == layout).map(|cache| cache.1.clone()).unwrap_or_default();
+    let is_current = |module: &Arc<Module>| project.get(module.path()).is_some_and(|current| Arc::ptr_eq(current, module));
+    let modules: Vec<_> = project.modules().collect();
+    let traced: Vec<Arc<Traced>> = (modules.into_par_iter())
+        .map(|module| match known.get(module.path()) {
+            Some(traced) if traced.modules.iter().all(is_current) => traced.clone(),
+            _ => Arc::new(trace_script(project, module)),
+        })
+        .collect();
+    *lock() = (layout, traced.iter().map(|traced| (traced.modules[0].path().to_owned(), traced.clone())).collect());
+    traced
+}
+
+fn trace_script(project: &Project, module: &Arc<Module>) -> Traced {
+    let text: &str = module.text();
+    let is_script = || text.contains("__main__") || !module.path().parent().is_some_and(|folder| project.is_package(folder));
+    if !CHECKPOINT_WORDS.is_match(text) && !is_script() {
+        return Traced { modules: vec![module.clone()], extracted: Extracted::default() };
+    }
+    let interest = Interest { mentioned_in: &|text| CHECKPOINT_WORDS.is_match(text), libraries: &LIBRARIES };
+    let trace = firstfault_python::trace(project, module, interest);
+    Traced { modules: trace.modules.iter().map(|&used| used.clone()).collect(), extracted: extract::extract(&trace) }
+}
+
+/// A load may name a file inside the folder that the save wrote.
+fn likeness(save: &Save, load: &Load, path: &PathPattern) -> Likeness {
+    let is_member = match (save.format, load.format) {
+        (Format::Dcp, _) => path.ends_with(".distcp") || path.ends_with(".metadata"),
+        (Format::Pretrained, Format::Safetensors | Format::Torch) => true,
+        (saved, loaded) if saved != loaded && (loaded == Format::Pretrained || saved == Format::Pretrained) => {
+            return Likeness::Different;
+        }
+        _ => false,
+    };
+    let likeness = match path.parent() {
+        Some(folder) if is_member => save.path.likeness(&folder),
+        _ => save.path.likeness(path),
+    };
+    let is_readable = save.format == load.format || is_member || (save.format, load.format) == (Format::Dcp, Format::Torch);
+    if is_readable || likeness == Likeness::Same { likeness } else { Likeness::Different }
+}
+
+fn is_for_same_class(save: &Save, load: &Load) -> bool {
+    load.model().is_some_and(|model| save.content.weights().iter().any(|(_, saved)| saved.model.is_same_class_as(model)))
+}
+
+fn is_in_one_module(save: &Save, load: &Load) -> bool {
+    save.call.is_in_file_of(&load.call) && save.format == load.format
+}
+
+/// How many folders the two scripts share.
+fn nearness(save: &Save, load: &Load) -> usize {
+    let [saver, loader] = [&save.occasion, &load.occasion].map(|occasion| occasion.script.parent().unwrap_or(Path::new("")));
+    saver.components().zip(loader.components()).take_while(|(a, b)| a == b).count()
+}
+
+/// In a repository of many examples, two that each write `model.pt` have nothing to do with each other.
+fn is_one_project(save: &Save, load: &Load) -> bool {
+    let [saver, loader] = [&save.occasion, &load.occasion].map(|occasion| occasion.script.components().count() - 1);
+    nearness(save, load) == saver.min(loader) || is_for_same_class(save, load)
+}
+
+/// The content after `dcp_to_torch_save` has joined the shards.
+fn consolidated(content: Content) -> Content {
+    match content {
+        Content::Dict { entries, is_whole } => {
+            Content::Dict { entries: entries.into_iter().map(|(key, entry)| (key, consolidated(entry))).collect(), is_whole }
+        }
+        Content::Weights(mut weights) if matches!(weights.setting.form, Form::Sharded | Form::DTensors) => {
+            weights.setting.form = Form::Full;
+            Content::Weights(weights)
+        }
+        other => other,
+    }
+}
