@@ -4,10 +4,16 @@ use std::path::{Path, PathBuf};
 
 use firstfault_checkpoint::Storage;
 
-use crate::attribution::{self, Job, Log};
-use crate::report::Report;
-use crate::rules::Catalogue;
-use crate::source::Sources;
+use crate::attribution::{self, Fault, Job, Log};
+use crate::checks::{self, Finding};
+use crate::link::{self, Linked};
+use crate::proof::{self, Inquiry};
+use crate::report::{Confidence, Fix, Incident, Report};
+use crate::rules::{Captures, Catalogue};
+use crate::source::facts::Load;
+use crate::source::{Sources, Survey};
+use crate::suppress;
+use crate::version::TorchVersion;
 
 #[derive(Clone, Copy)]
 pub struct Inputs<'a> {
@@ -38,6 +44,103 @@ pub struct Analysis {
 
 pub fn analyse(inputs: Inputs<'_>) -> Analysis {
     let attribution = attribution::attribute(inputs.logs, inputs.one_job, inputs.catalogue, inputs.storage);
-    let incidents = attribution.jobs.iter().flat_map(|job| &job.faults).map(|fault| fault.incident.clone()).collect();
-    Analysis { report: Report { incidents, notices: attribution.notices }, jobs: attribution.jobs }
+    let survey = Survey::of(inputs.sources);
+    let logged = |job: &Job| TorchVersion::parse(job.torch_version.as_deref()?);
+    let torch = attribution.jobs.iter().find_map(logged).unwrap_or_else(|| TorchVersion::installed_in(inputs.roots, inputs.storage));
+
+    let mut joiner = Joiner { inputs, survey: &survey, reported: Vec::new() };
+    let mut incidents = Vec::new();
+    for job in &attribution.jobs {
+        incidents.extend(job.faults.iter().filter_map(|fault| joiner.logged_incident(job, fault, logged(job).unwrap_or(torch))));
+    }
+    incidents.extend(checks::sweep(&survey, torch).into_iter().filter_map(|(finding, load)| joiner.source_incident(finding, load)));
+    incidents.retain(|incident| !inputs.ignored_rules.contains(&incident.rule));
+
+    let mut notices = attribution.notices;
+    // An editor has its own syntax checker, and a file being typed is often broken.
+    if !inputs.hide_fixed {
+        notices.extend(inputs.sources.notices(inputs.checked_paths));
+    }
+    Analysis { report: Report { incidents, notices }, jobs: attribution.jobs }
+}
+
+struct Joiner<'a> {
+    inputs: Inputs<'a>,
+    survey: &'a Survey,
+    /// The findings that an incident already carries.
+    reported: Vec<Finding>,
+}
+
+impl Joiner<'_> {
+    fn logged_incident(&mut self, job: &Job, fault: &Fault, torch: TorchVersion) -> Option<Incident> {
+        let Linked { mut locations, mut finding, load, evidence } = link::link(fault, &job.name, self.survey, self.inputs, torch);
+        let mut incident = fault.incident.clone();
+        if let (true, Some(root)) = (self.inputs.hide_fixed, &incident.root) {
+            let key = (root.path.clone(), root.line, root.text.clone());
+            if self.inputs.sources.has_been_fixed(key, finding.is_some()) {
+                return None;
+            }
+        }
+        let is_still_proven = finding.as_ref().is_some_and(|finding| finding.is_certain && !self.is_reported(finding));
+        if job.superseded && !is_still_proven {
+            locations.clear();
+            finding.iter_mut().for_each(|finding| finding.fixes.clear());
+        }
+        let is_proven = finding.as_ref().is_some_and(|finding| finding.is_certain);
+        if let Some(finding) = finding {
+            incident = self.reworded(incident, &finding, &fault.captures);
+            self.reported.push(finding);
+        }
+        incident.locations = locations;
+        incident.evidence.extend(evidence);
+        let bases = job.directory.iter().cloned().chain(job.name.parent().map(Path::to_owned));
+        self.examine(&mut incident, Some(fault), load, bases.collect(), is_proven);
+        Some(incident)
+    }
+
+    fn source_incident(&self, finding: Finding, load: Option<&Load>) -> Option<Incident> {
+        let is_checked = |path: &Path| self.inputs.checked_paths.iter().any(|checked| path.starts_with(checked));
+        let is_wanted = finding.locations.iter().any(|location| is_checked(&location.file.path));
+        if !is_wanted || self.is_reported(&finding) || suppress::is_ignored(finding.rule, &finding.locations) {
+            return None;
+        }
+        let mut incident = self.inputs.catalogue.get(finding.rule)?.incident(&Captures::new());
+        incident.fixes = with_edits(incident.fixes, &finding);
+        (incident.cause, incident.locations, incident.confidence) = (finding.cause, finding.locations, Confidence::Likely);
+        self.examine(&mut incident, None, load, Vec::new(), true);
+        Some(incident)
+    }
+
+    fn is_reported(&self, finding: &Finding) -> bool {
+        self.reported.iter().any(|other| other.rule == finding.rule && other.anchor == finding.anchor)
+    }
+
+    /// The source names the cause where the log had only a symptom. What the log says of ranks and lines stays.
+    fn reworded(&self, mut incident: Incident, finding: &Finding, captures: &Captures) -> Incident {
+        if let Some(rule) = self.inputs.catalogue.get(finding.rule).filter(|rule| rule.id != incident.rule) {
+            let Incident { rule, category, restart_helps, title, fixes, verify, .. } = rule.incident(captures);
+            incident = Incident { rule, category, restart_helps, title, fixes, verify, confidence: Confidence::Likely, ..incident };
+        }
+        if finding.is_certain {
+            incident.confidence = Confidence::Confirmed;
+        }
+        Incident { cause: finding.cause.clone(), fixes: with_edits(incident.fixes, finding), ..incident }
+    }
+
+    fn examine(&self, incident: &mut Incident, fault: Option<&Fault>, load: Option<&Load>, mut bases: Vec<PathBuf>, proven_by_source: bool) {
+        let Inputs { catalogue, storage, path_mappings, working_directory, roots, .. } = self.inputs;
+        bases.extend(load.and_then(|load| load.occasion.script.parent()).map(Path::to_owned));
+        bases.extend(roots.iter().cloned());
+        let paths: Vec<String> = load.and_then(|load| load.path.glob()).into_iter().collect();
+        let inquiry = Inquiry { catalogue, storage, fault, paths_in_source: &paths, bases: &bases, path_mappings, working_directory, proven_by_source };
+        proof::examine(incident, inquiry);
+    }
+}
+
+/// A finding's edits, or the rule's advice where it has none. Advice that rescues a checkpoint which the edits would
+/// abandon stays too, after them.
+fn with_edits(advice: Vec<Fix>, finding: &Finding) -> Vec<Fix> {
+    let rescues = finding.fixes.iter().any(|fix| !fix.needs_new_save);
+    let is_covered = |advice: &Fix| finding.fixes.iter().any(|fix| fix.title == advice.title || advice.needs_new_save || rescues);
+    finding.fixes.iter().cloned().chain(advice.into_iter().filter(|advice| !is_covered(advice))).collect()
 }

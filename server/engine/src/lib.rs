@@ -6,12 +6,17 @@
 
 mod analysis;
 pub mod attribution;
+mod checks;
+mod fixes;
 pub mod keys;
+mod link;
 pub mod proof;
 pub mod report;
 pub mod rules;
 pub mod scan;
 pub mod source;
+mod suppress;
+mod version;
 
 pub use analysis::{Analysis, Inputs, analyse};
 pub use firstfault_checkpoint as checkpoint;

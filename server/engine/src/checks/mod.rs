@@ -5,7 +5,7 @@
 mod dcp_folder;
 mod dcp_request;
 mod finding;
-mod keys;
+pub mod keys;
 mod optimizers;
 pub mod rank_guard;
 mod shards;

@@ -1,47 +1,21 @@
 //! Rewrites that make a checkpoint's keys the ones that the model has.
 
-use firstfault_python::{Editor, string_literal};
+use firstfault_python::{Editor, Site, string_literal};
 
 use super::subscripts;
-use crate::source::facts::{Apply, Model, WrapperKind};
+use crate::keys::{Affixes, Renaming};
+use crate::source::facts::{Model, WrapperKind};
 
-/// What to do to each key, in this order.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Renaming {
-    pub strip: String,
-    /// Removed wherever they stand.
-    pub segments: Vec<String>,
-    pub add: String,
-    /// Keys without `strip` belong to something else, and are left out.
-    pub keeps_only_stripped: bool,
+/// From keys that begin with one prefix to keys that begin with the other.
+pub fn between_prefixes(saved: &str, expected: &str) -> Renaming {
+    let pairs = saved.split_inclusive('.').rev().zip(expected.split_inclusive('.').rev());
+    let shared: usize = pairs.take_while(|(a, b)| a == b).map(|(a, _)| a.len()).sum();
+    let own = |prefix: &str| Affixes { segments: Vec::new(), prefix: prefix[..prefix.len() - shared].to_owned() };
+    Renaming { strip: own(saved), add: own(expected), pairs: Vec::new() }
 }
 
-impl Renaming {
-    /// From keys that begin with one prefix to keys that begin with the other.
-    pub fn between(saved: &str, expected: &str) -> Self {
-        let shared: usize = saved.split_inclusive('.').rev().zip(expected.split_inclusive('.').rev()).take_while(|(a, b)| a == b).map(|(a, _)| a.len()).sum();
-        Self { strip: saved[..saved.len() - shared].to_owned(), add: expected[..expected.len() - shared].to_owned(), ..Self::default() }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.strip.is_empty() && self.add.is_empty() && self.segments.is_empty()
-    }
-
-    fn applied_to(&self, state: &str) -> String {
-        if self.is_empty() {
-            return state.to_owned();
-        }
-        let mut key = "k".to_owned();
-        if !self.strip.is_empty() {
-            key += &format!(".removeprefix({})", string_literal(&self.strip));
-        }
-        key.extend(self.segments.iter().map(|segment| format!(".replace({}, \"\")", string_literal(segment))));
-        if !self.add.is_empty() {
-            key = format!("{} + {key}", string_literal(&self.add));
-        }
-        let filter = if self.keeps_only_stripped { format!(" if k.startswith({})", string_literal(&self.strip)) } else { String::new() };
-        format!("{{{key}: v for k, v in {state}.items(){filter}}}")
-    }
+pub fn changes_nothing(renaming: &Renaming) -> bool {
+    renaming.strip.is_empty() && renaming.add.is_empty()
 }
 
 /// The attributes, such as `.module`, that lead to the part of a model whose keys begin with `prefix`.
@@ -58,19 +32,23 @@ pub fn way_inside(model: &Model, prefix: &str) -> Option<String> {
     (remaining == prefix && (way.is_empty() || !model.is_uncertain)).then_some(way)
 }
 
-/// Indexes the applied state by `keys`, and renames what is there.
-pub fn rename_on_load(editor: &mut Editor, apply: &Apply, keys: &[String], renaming: &Renaming) -> Option<()> {
-    let call = apply.call.call()?;
+/// Indexes the state that a `load_state_dict` call is given by `keys`, and renames what is there.
+pub fn rename_on_load(editor: &mut Editor, call: &Site, model: &Model, keys: &[String], renaming: &Renaming) -> Option<()> {
+    let call = call.call()?;
     let state = call.argument(0, "state_dict")?;
-    let only_adds = renaming.strip.is_empty() && renaming.segments.is_empty();
-    let inner_prefix = apply.model.prefix().strip_prefix(&renaming.add).filter(|_| only_adds).map(str::to_owned);
     let indexed = format!("{}{}", state.as_operand(), subscripts(keys));
-    match (inner_prefix.and_then(|prefix| way_inside(&apply.model, &prefix)), &call.receiver) {
-        (Some(way), Some(model)) => {
-            editor.replace(model, format!("{}{way}", model.text()));
-            editor.replace(state, indexed);
-        }
-        _ => editor.replace(state, renaming.applied_to(&indexed)),
+    let only_adds = renaming.strip.is_empty() && renaming.add.segments.is_empty();
+    let way = model.prefix().strip_prefix(&renaming.add.prefix).filter(|_| only_adds).and_then(|inner| way_inside(model, inner));
+    if let (Some(way), Some(receiver)) = (way, &call.receiver) {
+        editor.replace(receiver, format!("{}{way}", receiver.text()));
+        editor.replace(state, indexed);
+        return Some(());
     }
+    // Behind an owner's name, the other keys belong to its other parts.
+    let filter = match renaming.strip.is_only_wrappers() {
+        true => String::new(),
+        false => format!(" if k.startswith({})", string_literal(&renaming.strip.prefix)),
+    };
+    editor.replace(state, format!("{{{}: v for k, v in {indexed}.items(){filter}}}", renaming.python("k")?));
     Some(())
 }

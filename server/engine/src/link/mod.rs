@@ -8,9 +8,9 @@ use firstfault_python::{Site, StatementKind};
 
 use crate::analysis::Inputs;
 use crate::attribution::Fault;
-use crate::checks::{Case, Finding, rank_guard};
+use crate::checks::{Case, Finding, keys, rank_guard};
 use crate::fixes::source_text;
-use crate::report::{Category, Location, LocationRole};
+use crate::report::{Category, Confidence, Location, LocationRole};
 use crate::source::Survey;
 use crate::source::facts::{Format, Load, Occasion, Save};
 use crate::source::path_pattern::Likeness;
@@ -24,8 +24,6 @@ pub struct Linked<'a> {
     pub finding: Option<Finding>,
     pub load: Option<&'a Load>,
     pub evidence: Vec<String>,
-    /// The failing line is in the workspace just as the traceback echoes it.
-    pub is_confirmed: bool,
 }
 
 pub fn link<'a>(fault: &Fault, log: &Path, survey: &'a Survey, inputs: Inputs<'_>, torch: TorchVersion) -> Linked<'a> {
@@ -44,7 +42,6 @@ pub fn link<'a>(fault: &Fault, log: &Path, survey: &'a Survey, inputs: Inputs<'_
         }
     }
     let Some(deepest) = frames.first() else { return without_frames(fault, survey, torch) };
-    linked.is_confirmed = deepest.is_confirmed;
     let label = if deepest.is_confirmed { "raised here" } else { "probably raised here: the line could not be confirmed" };
     let frame = Location { role: LocationRole::Frame, file: source_text(&deepest.line), range: deepest.line.range.clone(), label: label.to_owned() };
 
@@ -59,7 +56,11 @@ pub fn link<'a>(fault: &Fault, log: &Path, survey: &'a Survey, inputs: Inputs<'_
         linked.finding = case.diagnose();
         linked.mark(None, &[save]);
     }
-    if !linked.is_confirmed {
+    if linked.finding.is_none() {
+        linked.finding = keys::logged_renaming(fault, &deepest.line);
+        linked.finding.iter_mut().filter(|_| linked.load.is_some()).for_each(|finding| finding.locations.clear());
+    }
+    if !deepest.is_confirmed {
         linked.finding.iter_mut().filter(|finding| !finding.is_certain).for_each(|finding| finding.fixes.clear());
     }
     linked.locations.extend(linked.finding.iter_mut().flat_map(|finding| std::mem::take(&mut finding.locations)));
@@ -104,6 +105,10 @@ fn explain_load<'a>(linked: &mut Linked<'a>, fault: &Fault, load: &'a Load, surv
     };
     // The error itself picks the save, where several could have written the file.
     let explained = saves.iter().find_map(|save| Some((*save, diagnose(Some(save))?)));
+    // Where the message names no cause, one that the source proves for this very load is the best there is.
+    let is_open = fault.incident.category == Category::Checkpoint && fault.incident.confidence == Confidence::Unknown;
+    let proven = |save: &Save| Case { save: Some(save), load: Some(load), readers: &survey.readers_of(Some(save)), fault: None, torch }.diagnose();
+    let explained = explained.or_else(|| saves.iter().filter(|_| is_open && likeness == Likeness::Same).find_map(|save| Some((*save, proven(save)?))));
     let is_sole = saves.iter().all(|save| save.call == saves[0].call && (save.format == load.format || load.format == Format::Safetensors));
     let marked = match &explained {
         Some((save, _)) => std::slice::from_ref(save),

@@ -73,6 +73,11 @@ impl PathPattern {
         self.spelling().ends_with(suffix)
     }
 
+    /// With `*` for each unknown part. `None` when nothing of it is known.
+    pub fn glob(&self) -> Option<String> {
+        Some(self.spelling()).filter(|spelling| spelling.contains(char::is_alphanumeric)).map(|spelling| spelling.replace(WILD, "*"))
+    }
+
     /// The path itself, when defaults settle all of it.
     pub fn concrete(&self) -> Option<String> {
         Some(self.spelling()).filter(|spelling| !spelling.is_empty() && !spelling.contains(WILD))
