@@ -46,14 +46,22 @@ pub fn analyse(inputs: Inputs<'_>) -> Analysis {
     let attribution = attribution::attribute(inputs.logs, inputs.one_job, inputs.catalogue, inputs.storage);
     let survey = Survey::of(inputs.sources);
     let logged = |job: &Job| TorchVersion::parse(job.torch_version.as_deref()?);
-    let torch = attribution.jobs.iter().find_map(logged).unwrap_or_else(|| TorchVersion::installed_in(inputs.roots, inputs.storage));
+    let torch = attribution
+        .jobs
+        .iter()
+        .find_map(logged)
+        .unwrap_or_else(|| TorchVersion::installed_in(inputs.roots, inputs.storage));
 
     let mut joiner = Joiner { inputs, survey: &survey, reported: Vec::new() };
     let mut incidents = Vec::new();
     for job in &attribution.jobs {
-        incidents.extend(job.faults.iter().filter_map(|fault| joiner.logged_incident(job, fault, logged(job).unwrap_or(torch))));
+        incidents.extend(
+            job.faults.iter().filter_map(|fault| joiner.logged_incident(job, fault, logged(job).unwrap_or(torch))),
+        );
     }
-    incidents.extend(checks::sweep(&survey, torch).into_iter().filter_map(|(finding, load)| joiner.source_incident(finding, load)));
+    incidents.extend(
+        checks::sweep(&survey, torch).into_iter().filter_map(|(finding, load)| joiner.source_incident(finding, load)),
+    );
     incidents.retain(|incident| !inputs.ignored_rules.contains(&incident.rule));
 
     let mut notices = attribution.notices;
@@ -73,7 +81,8 @@ struct Joiner<'a> {
 
 impl Joiner<'_> {
     fn logged_incident(&mut self, job: &Job, fault: &Fault, torch: TorchVersion) -> Option<Incident> {
-        let Linked { mut locations, mut finding, load, evidence } = link::link(fault, &job.name, self.survey, self.inputs, torch);
+        let Linked { mut locations, mut finding, load, evidence } =
+            link::link(fault, &job.name, self.survey, self.inputs, torch);
         let mut incident = fault.incident.clone();
         if let (true, Some(root)) = (self.inputs.hide_fixed, &incident.root) {
             let key = (root.path.clone(), root.line, root.text.clone());
@@ -106,7 +115,8 @@ impl Joiner<'_> {
         }
         let mut incident = self.inputs.catalogue.get(finding.rule)?.incident(&Captures::new());
         incident.fixes = with_edits(incident.fixes, &finding);
-        (incident.cause, incident.locations, incident.confidence) = (finding.cause, finding.locations, Confidence::Likely);
+        (incident.cause, incident.locations, incident.confidence) =
+            (finding.cause, finding.locations, Confidence::Likely);
         self.examine(&mut incident, None, load, Vec::new(), true);
         Some(incident)
     }
@@ -119,7 +129,16 @@ impl Joiner<'_> {
     fn reworded(&self, mut incident: Incident, finding: &Finding, captures: &Captures) -> Incident {
         if let Some(rule) = self.inputs.catalogue.get(finding.rule).filter(|rule| rule.id != incident.rule) {
             let Incident { rule, category, restart_helps, title, fixes, verify, .. } = rule.incident(captures);
-            incident = Incident { rule, category, restart_helps, title, fixes, verify, confidence: Confidence::Likely, ..incident };
+            incident = Incident {
+                rule,
+                category,
+                restart_helps,
+                title,
+                fixes,
+                verify,
+                confidence: Confidence::Likely,
+                ..incident
+            };
         }
         if finding.is_certain {
             incident.confidence = Confidence::Confirmed;
@@ -127,12 +146,28 @@ impl Joiner<'_> {
         Incident { cause: finding.cause.clone(), fixes: with_edits(incident.fixes, finding), ..incident }
     }
 
-    fn examine(&self, incident: &mut Incident, fault: Option<&Fault>, load: Option<&Load>, mut bases: Vec<PathBuf>, proven_by_source: bool) {
+    fn examine(
+        &self,
+        incident: &mut Incident,
+        fault: Option<&Fault>,
+        load: Option<&Load>,
+        mut bases: Vec<PathBuf>,
+        proven_by_source: bool,
+    ) {
         let Inputs { catalogue, storage, path_mappings, working_directory, roots, .. } = self.inputs;
         bases.extend(load.and_then(|load| load.occasion.script.parent()).map(Path::to_owned));
         bases.extend(roots.iter().cloned());
         let paths: Vec<String> = load.and_then(|load| load.path.glob()).into_iter().collect();
-        let inquiry = Inquiry { catalogue, storage, fault, paths_in_source: &paths, bases: &bases, path_mappings, working_directory, proven_by_source };
+        let inquiry = Inquiry {
+            catalogue,
+            storage,
+            fault,
+            paths_in_source: &paths,
+            bases: &bases,
+            path_mappings,
+            working_directory,
+            proven_by_source,
+        };
         proof::examine(incident, inquiry);
     }
 }
@@ -141,6 +176,7 @@ impl Joiner<'_> {
 /// abandon stays too, after them.
 fn with_edits(advice: Vec<Fix>, finding: &Finding) -> Vec<Fix> {
     let rescues = finding.fixes.iter().any(|fix| !fix.needs_new_save);
-    let is_covered = |advice: &Fix| finding.fixes.iter().any(|fix| fix.title == advice.title || advice.needs_new_save || rescues);
+    let is_covered =
+        |advice: &Fix| finding.fixes.iter().any(|fix| fix.title == advice.title || advice.needs_new_save || rescues);
     finding.fixes.iter().cloned().chain(advice.into_iter().filter(|advice| !is_covered(advice))).collect()
 }

@@ -20,7 +20,10 @@ pub fn is_ignored(rule: &str, locations: &[Location]) -> bool {
 }
 
 fn names(line: &str, rule: &str) -> bool {
-    let directive = line.split('#').skip(1).find_map(|comment| comment.trim_start().strip_prefix("firstfault:")?.trim_start().strip_prefix("ignore"));
+    let directive = line
+        .split('#')
+        .skip(1)
+        .find_map(|comment| comment.trim_start().strip_prefix("firstfault:")?.trim_start().strip_prefix("ignore"));
     directive.is_some_and(|rest| match rest.strip_prefix('[') {
         Some(list) => list.split(']').next().unwrap_or_default().split(',').any(|named| named.trim() == rule),
         None => rest.is_empty() || rest.starts_with(char::is_whitespace),

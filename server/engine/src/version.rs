@@ -22,7 +22,8 @@ impl TorchVersion {
     pub fn installed_in(roots: &[PathBuf], storage: &dyn Storage) -> Self {
         let list = |folder: &Path| storage.list(folder).unwrap_or_default();
         let environments = roots.iter().flat_map(|root| ENVIRONMENTS.map(|name| root.join(name)));
-        let libraries = environments.flat_map(|environment| list(&environment.join("lib")).into_iter().chain([environment.join("Lib")]));
+        let libraries = environments
+            .flat_map(|environment| list(&environment.join("lib")).into_iter().chain([environment.join("Lib")]));
         let mut packages = libraries.flat_map(|library| list(&library.join("site-packages")));
         let version = |package: PathBuf| Self::parse(package.file_name()?.to_str()?.strip_prefix("torch-")?);
         packages.find_map(version).unwrap_or_default()

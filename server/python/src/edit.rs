@@ -78,7 +78,11 @@ impl Editor {
         let is_one_per_line = tail.starts_with(',') && tail.contains('\n');
         if is_one_per_line {
             let indent = leading_space(module.text(), last.range.start);
-            self.insert(module, line_end(module.text(), last.range.end), format!("{}{indent}{argument},", newline(module)));
+            self.insert(
+                module,
+                line_end(module.text(), last.range.end),
+                format!("{}{indent}{argument},", newline(module)),
+            );
         } else {
             self.insert(module, last.range.end, format!(", {argument}"));
         }
@@ -121,7 +125,11 @@ impl Editor {
     pub fn wrap(&mut self, statement: &Site, header: &str) -> Option<()> {
         let (module, unit) = (&statement.module, indent_unit(&statement.module));
         let indent = indent_of(statement).filter(|_| !has_long_string(statement.text()))?;
-        self.insert(module, statement.range.start, format!("{}{}{indent}{unit}", lay_out(statement, header)?, newline(module)));
+        self.insert(
+            module,
+            statement.range.start,
+            format!("{}{}{indent}{unit}", lay_out(statement, header)?, newline(module)),
+        );
         for (offset, _) in statement.text().match_indices('\n') {
             self.insert(module, statement.range.start + offset + 1, unit.to_owned());
         }
@@ -143,7 +151,9 @@ impl Editor {
     /// How to spell a module at a site. Imports it under `alias` if the file has no name for it.
     pub fn module(&mut self, at: &Site, dotted: &str, alias: Option<&str>) -> String {
         let bindings = imports::visible_at(at);
-        let is_plain_parent = |binding: &imports::Binding| binding.spelling.strip_prefix(dotted).is_some_and(|rest| rest.starts_with('.'));
+        let is_plain_parent = |binding: &imports::Binding| {
+            binding.spelling.strip_prefix(dotted).is_some_and(|rest| rest.starts_with('.'))
+        };
         match bindings.iter().find(|binding| binding.dotted == dotted) {
             Some(binding) => binding.spelling.clone(),
             None if bindings.iter().any(is_plain_parent) => dotted.to_owned(),
@@ -177,7 +187,8 @@ impl Editor {
     /// A variable name that shadows nothing in the scope of a site.
     pub fn fresh_name(at: &Site, preferred: &str) -> String {
         let (scope, bindings) = (at.scope(), imports::visible_at(at));
-        let is_free = |name: &String| !has_word(scope.text(), name) && bindings.iter().all(|binding| binding.spelling != *name);
+        let is_free =
+            |name: &String| !has_word(scope.text(), name) && bindings.iter().all(|binding| binding.spelling != *name);
         let numbered = (2..).map(|number| format!("{preferred}_{number}"));
         std::iter::once(preferred.to_owned()).chain(numbered).find(is_free).unwrap_or_default()
     }
@@ -203,7 +214,8 @@ impl Editor {
 
     /// Touching replacements are joined, so that their order does not depend on who applies them.
     fn replacements_in(&self, module: &Arc<Module>) -> Option<Vec<Replacement>> {
-        let mut own: Vec<&Replacement> = self.replacements.iter().filter(|it| it.site.module.path() == module.path()).collect();
+        let mut own: Vec<&Replacement> =
+            self.replacements.iter().filter(|it| it.site.module.path() == module.path()).collect();
         own.sort_by_key(|replacement| (replacement.site.range.start, replacement.site.range.end));
         let mut joined: Vec<Replacement> = Vec::new();
         for next in own {
@@ -222,7 +234,9 @@ impl Editor {
     fn write_imports(&mut self, module: &Arc<Module>) -> Option<()> {
         let mut own: Vec<_> = self.imports.extract_if(.., |(at, ..)| at.module.path() == module.path()).collect();
         own.sort_by_key(|(_, source, what)| (matches!(what, Imported::Member(_)), source.clone()));
-        for group in own.chunk_by(|a, b| a.1 == b.1 && matches!((&a.2, &b.2), (Imported::Member(_), Imported::Member(_)))) {
+        for group in
+            own.chunk_by(|a, b| a.1 == b.1 && matches!((&a.2, &b.2), (Imported::Member(_), Imported::Member(_))))
+        {
             let (at, source, what) = group.iter().min_by_key(|(at, ..)| at.range.start)?;
             let mut members: Vec<&str> = group
                 .iter()
@@ -248,7 +262,10 @@ impl Editor {
                 }
                 (None, None) => {
                     let first = usize::from(module.body().first()?.start());
-                    let import = Replacement { site: Site::new(module, first..first), text: format!("{line}{}", newline(module)) };
+                    let import = Replacement {
+                        site: Site::new(module, first..first),
+                        text: format!("{line}{}", newline(module)),
+                    };
                     self.replacements.insert(0, import);
                 }
             }
@@ -264,7 +281,9 @@ impl Editor {
         let end = module.text().len();
         for binding in imports::visible_at(&Site::new(module, end..end)) {
             let is_used = |names: &[(Site, bool)]| names.iter().any(|(name, _)| name.text() == binding.spelling);
-            let is_edited = replacements.iter().any(|edit| binding.statement.contains(&edit.site) && edit.site.range.start > binding.statement.range.start);
+            let is_edited = replacements.iter().any(|edit| {
+                binding.statement.contains(&edit.site) && edit.site.range.start > binding.statement.range.start
+            });
             if is_used(&before) && !is_used(&after) && !is_edited && !binding.statement.text().contains(',') {
                 self.delete_statement(&binding.statement);
             }
@@ -294,4 +313,3 @@ fn has_word(text: &str, word: &str) -> bool {
             && !text[start + word.len()..].starts_with(is_name_part)
     })
 }
-

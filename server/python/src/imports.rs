@@ -23,7 +23,9 @@ pub(crate) struct Binding {
 pub(crate) fn visible_at(site: &Site) -> Vec<Binding> {
     let around = site.walk().statements.into_iter().flat_map(|statement| match statement {
         Stmt::FunctionDef(function) => &function.body[..],
-        Stmt::If(branch) if usize::from(branch.elif_else_clauses.first().map_or(branch.end(), Ranged::start)) > site.range.start => {
+        Stmt::If(branch)
+            if usize::from(branch.elif_else_clauses.first().map_or(branch.end(), Ranged::start)) > site.range.start =>
+        {
             &branch.body[..]
         }
         _ => &[],
@@ -33,7 +35,9 @@ pub(crate) fn visible_at(site: &Site) -> Vec<Binding> {
     for statement in site.module.body().iter().chain(around).filter(is_earlier) {
         let (aliases, from) = match statement {
             Stmt::Import(import) => (&import.names, None),
-            Stmt::ImportFrom(import) if import.level == 0 => (&import.names, import.module.as_ref().map(ToString::to_string)),
+            Stmt::ImportFrom(import) if import.level == 0 => {
+                (&import.names, import.module.as_ref().map(ToString::to_string))
+            }
             _ => continue,
         };
         bindings.extend(aliases.iter().map(|alias| Binding {
@@ -57,14 +61,15 @@ pub(crate) fn place_for(site: &Site, package: &str, is_from: bool) -> Option<Sit
         .collect();
     let is_kin = |binding: &&Binding| binding.dotted.split('.').next() == Some(package);
     let is_alike = |binding: &&Binding| binding.from.is_some() == is_from;
-    let is_docstring = |statement: &&Stmt| statement.as_expr_stmt().is_some_and(|it| matches!(*it.value, Expr::StringLiteral(_)));
+    let is_docstring =
+        |statement: &&Stmt| statement.as_expr_stmt().is_some_and(|it| matches!(*it.value, Expr::StringLiteral(_)));
     let mut bindings = top_level.iter();
     let neighbour = bindings.clone().filter(is_kin).rfind(is_alike).or_else(|| bindings.clone().rfind(is_kin));
     let neighbour = neighbour.or_else(|| {
         // The standard library goes first, but never above `__future__`.
         bindings.rfind(|binding| binding.dotted.starts_with("__future__") || !STANDARD.contains(&package))
     });
-    neighbour
-        .map(|binding| binding.statement.clone())
-        .or_else(|| body.first().filter(is_docstring).map(|docstring| Site::new(&site.module, docstring.range().into())))
+    neighbour.map(|binding| binding.statement.clone()).or_else(|| {
+        body.first().filter(is_docstring).map(|docstring| Site::new(&site.module, docstring.range().into()))
+    })
 }

@@ -31,13 +31,18 @@ pub(crate) fn indent_of(statement: &Site) -> Option<&str> {
     let indent = leading_space(text, statement.range.start);
     let before = &text[..statement.range.start - indent.len()];
     let is_alone = !text[statement.range.end..].trim_start_matches(' ').starts_with(';');
-    (is_alone && (before.is_empty() || before.ends_with('\n')) && text[before.len()..].starts_with(indent)).then_some(indent)
+    (is_alone && (before.is_empty() || before.ends_with('\n')) && text[before.len()..].starts_with(indent))
+        .then_some(indent)
 }
 
 pub(crate) fn indent_unit(module: &Arc<Module>) -> &str {
     let whole = Site::new(module, 0..module.text().len());
     let starts: Vec<usize> = whole.walk().statements.iter().map(|statement| statement.start().into()).collect();
-    starts.into_iter().map(|start| leading_space(module.text(), start)).find(|indent| !indent.is_empty()).unwrap_or("    ")
+    starts
+        .into_iter()
+        .map(|start| leading_space(module.text(), start))
+        .find(|indent| !indent.is_empty())
+        .unwrap_or("    ")
 }
 
 /// Code as it should stand in the place of a statement. Source text quoted in it keeps the indentation that it has.

@@ -120,9 +120,14 @@ impl Site {
     pub fn as_operand(&self) -> String {
         let exact = self.walk().expressions.into_iter().find(|expression| self.at(*expression) == *self);
         match exact {
-            Some(Expr::Name(_) | Expr::Attribute(_) | Expr::Subscript(_) | Expr::Call(_) | Expr::Dict(_) | Expr::DictComp(_)) => {
-                self.text().to_owned()
-            }
+            Some(
+                Expr::Name(_)
+                | Expr::Attribute(_)
+                | Expr::Subscript(_)
+                | Expr::Call(_)
+                | Expr::Dict(_)
+                | Expr::DictComp(_),
+            ) => self.text().to_owned(),
             _ => format!("({})", self.text()),
         }
     }
@@ -159,7 +164,9 @@ impl Site {
             Stmt::AnnAssign(ast::StmtAnnAssign { target, value: Some(value), .. }) => {
                 (StatementKind::Assignment { target: self.at(&**target), value: self.at(&**value) }, &[])
             }
-            Stmt::Return(exit) => (StatementKind::Return { value: exit.value.as_deref().map(|value| self.at(value)) }, &[]),
+            Stmt::Return(exit) => {
+                (StatementKind::Return { value: exit.value.as_deref().map(|value| self.at(value)) }, &[])
+            }
             Stmt::If(branch) => {
                 let has_else = !branch.elif_else_clauses.is_empty();
                 (StatementKind::If { test: self.at(&*branch.test), has_else }, &branch.body)
@@ -167,8 +174,11 @@ impl Site {
             Stmt::With(block) => {
                 (StatementKind::With { items: block.items.iter().map(|item| self.at(item)).collect() }, &block.body)
             }
-            Stmt::For(ast::StmtFor { body, .. }) | Stmt::While(ast::StmtWhile { body, .. }) => (StatementKind::Loop, body),
-            Stmt::FunctionDef(ast::StmtFunctionDef { name, body, .. }) | Stmt::ClassDef(ast::StmtClassDef { name, body, .. }) => {
+            Stmt::For(ast::StmtFor { body, .. }) | Stmt::While(ast::StmtWhile { body, .. }) => {
+                (StatementKind::Loop, body)
+            }
+            Stmt::FunctionDef(ast::StmtFunctionDef { name, body, .. })
+            | Stmt::ClassDef(ast::StmtClassDef { name, body, .. }) => {
                 (StatementKind::Definition { name: name.to_string() }, body)
             }
             _ => (StatementKind::Other, &[]),

@@ -39,13 +39,19 @@ pub enum Value<'p> {
     /// A string or a path.
     Text(Rc<[Part<'p>]>),
     /// Decided outside the source: an option, an environment variable, or a parameter with no known caller.
-    Input { name: Rc<str>, default: Option<ValueId> },
+    Input {
+        name: Rc<str>,
+        default: Option<ValueId>,
+    },
     /// A builtin or something from a library, by its dotted name with aliases resolved.
     External(Rc<str>),
     /// The result of the call at this time, which was not followed.
     Result(Time),
     /// An object of one of the project's classes, made by the calls in this period.
-    Instance { class: ValueId, made: Time },
+    Instance {
+        class: ValueId,
+        made: Time,
+    },
     Attribute(ValueId, &'p str),
     Item(ValueId, ValueId),
     /// Any one element of an iterable.
@@ -54,7 +60,11 @@ pub enum Value<'p> {
     Dict,
     Sequence(Rc<[ValueId]>),
     /// `key` is present for a dictionary.
-    Comprehension { key: Option<ValueId>, value: ValueId, filtered: bool },
+    Comprehension {
+        key: Option<ValueId>,
+        value: ValueId,
+        filtered: bool,
+    },
     /// What `parse_args` returns.
     Options,
     Compare(Comparison, ValueId, ValueId),
@@ -62,26 +72,49 @@ pub enum Value<'p> {
     Not(ValueId),
     All(Rc<[ValueId]>),
     Any(Rc<[ValueId]>),
-    Either { condition: ValueId, then: ValueId, otherwise: ValueId },
+    Either {
+        condition: ValueId,
+        then: ValueId,
+        otherwise: ValueId,
+    },
     /// The result of `functools.partial`, made by the call at this time.
     Partial(Time),
-    Class { name: &'p str },
-    Function { name: &'p str },
-    Method { function: ValueId, receiver: ValueId },
-    Super { class: ValueId, receiver: ValueId },
+    Class {
+        name: &'p str,
+    },
+    Function {
+        name: &'p str,
+    },
+    Method {
+        function: ValueId,
+        receiver: ValueId,
+    },
+    Super {
+        class: ValueId,
+        receiver: ValueId,
+    },
     /// One of the project's modules or packages, by its path without `.py`.
     Module(Rc<Path>),
     /// An import that nothing has used yet. It never appears in an event.
-    Import { level: u32, dotted: Rc<str> },
+    Import {
+        level: u32,
+        dotted: Rc<str>,
+    },
     /// What a `@contextmanager` function yields, and the blocks that are open when it does.
-    Manager { yielded: ValueId, entered: Rc<[Entered<'p>]> },
+    Manager {
+        yielded: ValueId,
+        entered: Rc<[Entered<'p>]>,
+    },
 }
 
 #[derive(Clone, Debug)]
 pub enum Part<'p> {
     Literal(String),
     /// `span` is the text that puts the value there, such as `{rank}` in an f-string.
-    Hole { value: ValueId, span: Span<'p> },
+    Hole {
+        value: ValueId,
+        span: Span<'p>,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -151,9 +184,18 @@ impl Call<'_> {
 pub enum Event<'p> {
     /// A call that was not followed, or one that constructs an object of the project's.
     Call(Call<'p>),
-    SetAttribute { target: ValueId, name: &'p str, value: ValueId, span: Span<'p> },
+    SetAttribute {
+        target: ValueId,
+        name: &'p str,
+        value: ValueId,
+        span: Span<'p>,
+    },
     /// An item of something other than a known dictionary was set, or deleted when there is no `value`.
-    SetItem { target: ValueId, key: ValueId, value: Option<ValueId> },
+    SetItem {
+        target: ValueId,
+        key: ValueId,
+        value: Option<ValueId>,
+    },
     /// A function with no known caller returned or yielded this.
     Escape(ValueId),
 }

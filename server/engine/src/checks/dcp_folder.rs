@@ -4,7 +4,8 @@ use super::{Case, Check, Finding, place};
 use crate::fixes::{dcp, full_state};
 use crate::source::facts::Format;
 
-pub const FOLDER_AS_FILE: Check = Check { symptoms: &["Is a directory", "IsADirectoryError", "Errno 13"], run: folder_as_file };
+pub const FOLDER_AS_FILE: Check =
+    Check { symptoms: &["Is a directory", "IsADirectoryError", "Errno 13"], run: folder_as_file };
 pub const SHARD_AS_FILE: Check = Check { symptoms: &["dict-like", "Tensor", "IndexError"], run: shard_as_file };
 
 const FOLDER_RULE: &str = "dcp-directory-read-as-file";
@@ -20,16 +21,22 @@ fn folder_as_file(case: &Case<'_>) -> Option<Finding> {
         Some(_) => return None,
         None => case.fault.filter(|fault| fault.incident.rule == FOLDER_RULE)?.incident.cause.clone(),
     };
-    let is_certain = case.save.is_some() && !load.is_lenient && !load.path.ends_with(".metadata") && !tests_for_a_file(case);
+    let is_certain =
+        case.save.is_some() && !load.is_lenient && !load.path.ends_with(".metadata") && !tests_for_a_file(case);
     Some(with_both_fixes(Finding::new(FOLDER_RULE, &load.call, cause).certain_if(is_certain), case))
 }
 
 /// A loader that handles several formats asks first what the path is.
 fn tests_for_a_file(case: &Case<'_>) -> bool {
     let scope = case.load.map(|load| load.call.scope());
-    let asks = |text: &str| ["isdir(", "is_dir(", "isfile(", "is_file(", "endswith(", ".suffix"].iter().any(|test| text.contains(test));
-    case.load.is_some_and(|load| !load.occasion.is_unconditional) && scope.is_some_and(|scope| asks(scope.text()))
-        && case.readers.iter().any(|reader| reader.format == Format::Dcp && case.load.is_some_and(|load| load.occasion.script == reader.occasion.script))
+    let asks = |text: &str| {
+        ["isdir(", "is_dir(", "isfile(", "is_file(", "endswith(", ".suffix"].iter().any(|test| text.contains(test))
+    };
+    case.load.is_some_and(|load| !load.occasion.is_unconditional)
+        && scope.is_some_and(|scope| asks(scope.text()))
+        && case.readers.iter().any(|reader| {
+            reader.format == Format::Dcp && case.load.is_some_and(|load| load.occasion.script == reader.occasion.script)
+        })
 }
 
 fn shard_as_file(case: &Case<'_>) -> Option<Finding> {
@@ -39,7 +46,10 @@ fn shard_as_file(case: &Case<'_>) -> Option<Finding> {
          returns a piece of one tensor in place of a state dict.",
         place(&load.call),
     );
-    Some(with_both_fixes(Finding::new("dcp-shard-read-as-file", &load.call, cause).certain_if(!load.applies.is_empty()), case))
+    Some(with_both_fixes(
+        Finding::new("dcp-shard-read-as-file", &load.call, cause).certain_if(!load.applies.is_empty()),
+        case,
+    ))
 }
 
 fn with_both_fixes(finding: Finding, case: &Case<'_>) -> Finding {

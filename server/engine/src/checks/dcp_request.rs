@@ -30,7 +30,10 @@ fn wrong_nesting(case: &Case<'_>) -> Option<Finding> {
         place(&load.call),
         nesting(keys),
     );
-    let fix = Proposal::new(format!("Ask for the weights {}", nesting(saved_keys)), "DCP fills the same tensors in place, now under the nesting that was saved.");
+    let fix = Proposal::new(
+        format!("Ask for the weights {}", nesting(saved_keys)),
+        "DCP fills the same tensors in place, now under the nesting that was saved.",
+    );
     let fix = fix.safe_if(true).edit(|editor| {
         let call = load.call.call()?;
         let request = call.argument(0, "state_dict")?;
@@ -38,7 +41,11 @@ fn wrong_nesting(case: &Case<'_>) -> Option<Finding> {
         if load.request.leaves().len() > 1 {
             return rename_entry(editor, load, weights, keys, saved_keys);
         }
-        let inner = if request.contains(&weights.taken) { weights.built.as_ref()?.text().to_owned() } else { request.as_operand() + &subscripts(keys) };
+        let inner = if request.contains(&weights.taken) {
+            weights.built.as_ref()?.text().to_owned()
+        } else {
+            request.as_operand() + &subscripts(keys)
+        };
         editor.replace(request, nest(saved_keys, &inner));
         Some(())
     });
@@ -63,8 +70,15 @@ fn new_layers(case: &Case<'_>) -> Option<Finding> {
     let (had, wants) = load.request.weights().into_iter().find_map(|(keys, requested)| {
         let saved = &save.content.at(&keys)?.as_weights()?.model;
         let (old, new) = (saved.core.as_ref()?, requested.model.core.as_ref()?);
-        let is_comparable = old.class == new.class && old.repeats.len() == new.repeats.len() && saved.prefix() == requested.model.prefix();
-        old.repeats.iter().zip(&new.repeats).find(|(had, wants)| had < wants).filter(|_| is_comparable).map(|(had, wants)| ((*had, old), (*wants, new)))
+        let is_comparable = old.class == new.class
+            && old.repeats.len() == new.repeats.len()
+            && saved.prefix() == requested.model.prefix();
+        old.repeats
+            .iter()
+            .zip(&new.repeats)
+            .find(|(had, wants)| had < wants)
+            .filter(|_| is_comparable)
+            .map(|(had, wants)| ((*had, old), (*wants, new)))
     })?;
     let cause = format!(
         "The saved {} was built with {} layers, and the one being loaded with {}. The extra layers were never saved, and dcp.load \
@@ -77,19 +91,24 @@ fn new_layers(case: &Case<'_>) -> Option<Finding> {
         let planner = format!("{}(allow_partial_load=True)", editor.member(&load.call, DCP, "DefaultLoadPlanner"));
         editor.set_keyword(&load.call.call().filter(|_| case.torch.is_at_least(2, 4))?, "planner", &planner)
     });
-    let finding = Finding::new("dcp-missing-key", &load.call, cause).related(Some(&wants.1.call), format!("built with {} layers", wants.0));
+    let finding = Finding::new("dcp-missing-key", &load.call, cause)
+        .related(Some(&wants.1.call), format!("built with {} layers", wants.0));
     Some(finding.certain_if(!load.is_lenient).with_fix(fix))
 }
 
 fn not_applied(case: &Case<'_>) -> Option<Finding> {
     let load = case.load.filter(|load| !load.is_used && load.model_applies().next().is_none())?;
-    let (keys, weights) = load.request.weights().into_iter().find(|(_, weights)| weights.model.has(WrapperKind::Fsdp))?;
+    let (keys, weights) =
+        load.request.weights().into_iter().find(|(_, weights)| weights.model.has(WrapperKind::Fsdp))?;
     let cause = format!(
         "The state dict of an FSDP model holds copies. dcp.load at {} fills those copies, and nothing hands them to \
          load_state_dict, so the model keeps its initial weights and no error is raised.",
         place(&load.call),
     );
-    let fix = Proposal::new("Apply the loaded state", "Calls load_state_dict with what dcp.load filled, under the same state-dict type.");
+    let fix = Proposal::new(
+        "Apply the loaded state",
+        "Calls load_state_dict with what dcp.load filled, under the same state-dict type.",
+    );
     let fix = fix.edit(|editor| apply_after_load(editor, load, weights, &keys));
     Some(Finding::new("dcp-load-not-applied", &load.call, cause).certain_if(!weights.model.is_uncertain).with_fix(fix))
 }
@@ -105,13 +124,24 @@ fn apply_after_load(editor: &mut Editor, load: &Load, weights: &Weights, keys: &
     let state = name + &subscripts(keys);
     let apply = match weights.source {
         WeightSource::Api if taken.keyword("options").is_none() => {
-            format!("{}({}, {state})", editor.member(&load.call, STATE_DICT_API, "set_model_state_dict"), taken.argument(0, "model")?.text())
+            format!(
+                "{}({}, {state})",
+                editor.member(&load.call, STATE_DICT_API, "set_model_state_dict"),
+                taken.argument(0, "model")?.text()
+            )
         }
         WeightSource::StateDict => format!("{}.load_state_dict({state})", taken.receiver?.text()),
         _ => return None,
     };
     let ended_block = weights.setting.call.as_ref().filter(|setting| {
-        setting.statement().is_some_and(|block| matches!(block.kind, StatementKind::With { .. }) && block.site.contains(&weights.taken) && !block.site.contains(&load.call))
+        setting.statement().is_some_and(|block| {
+            matches!(block.kind, StatementKind::With { .. })
+                && block.site.contains(&weights.taken)
+                && !block.site.contains(&load.call)
+        })
     });
-    editor.insert_after(&statement, &ended_block.map_or(apply.clone(), |setting| format!("with {}:\n\t{apply}", setting.text())))
+    editor.insert_after(
+        &statement,
+        &ended_block.map_or(apply.clone(), |setting| format!("with {}:\n\t{apply}", setting.text())),
+    )
 }

@@ -60,7 +60,11 @@ impl Finding {
             }
         }
         for save in saves {
-            let form = save.content.weights().first().and_then(|(_, weights)| weights.setting.call.as_ref().and(weights.setting.form.name()));
+            let form = save
+                .content
+                .weights()
+                .first()
+                .and_then(|(_, weights)| weights.setting.call.as_ref().and(weights.setting.form.name()));
             let label = match (form, save.format) {
                 (Some(form), _) => format!("saved here, as {form}"),
                 (None, Format::Dcp) => "saved here, as a DCP directory".to_owned(),
@@ -84,7 +88,10 @@ fn mark(locations: &mut Vec<Location>, role: LocationRole, site: &Site, label: S
     let shown = site.call().map_or_else(|| site.clone(), |call| call.callee);
     let first_line = shown.text().lines().next().unwrap_or_default().trim_end();
     let range = shown.range.start..shown.range.start + first_line.len();
-    if !locations.iter().any(|other| other.role == role && other.range == range && other.file.path == site.module.path()) {
+    if !locations
+        .iter()
+        .any(|other| other.role == role && other.range == range && other.file.path == site.module.path())
+    {
         locations.push(Location { role, file: source_text(site), range, label });
     }
 }

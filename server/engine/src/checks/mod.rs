@@ -72,7 +72,9 @@ const CHECKS: &[Check] = &[
 impl<'a> Case<'a> {
     pub fn diagnose(&self) -> Option<Finding> {
         CHECKS.iter().find_map(|check| match self.fault {
-            Some(fault) => check.symptoms.iter().any(|symptom| fault.message.contains(symptom)).then(|| (check.run)(self))?,
+            Some(fault) => {
+                check.symptoms.iter().any(|symptom| fault.message.contains(symptom)).then(|| (check.run)(self))?
+            }
             None => (check.run)(self).filter(|finding| finding.is_certain),
         })
     }
@@ -93,6 +95,8 @@ impl<'a> Case<'a> {
     /// Each model's load, with the saved weights that it is given as they were saved.
     fn transfers(&self) -> impl Iterator<Item = (&'a Weights, &'a Apply)> {
         let save = self.save;
-        self.applies().filter_map(move |apply| Some((save?.content.at(&apply.keys)?.as_weights().filter(|_| !apply.is_rewritten)?, apply)))
+        self.applies().filter_map(move |apply| {
+            Some((save?.content.at(&apply.keys)?.as_weights().filter(|_| !apply.is_rewritten)?, apply))
+        })
     }
 }

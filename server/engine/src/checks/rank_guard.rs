@@ -35,27 +35,40 @@ fn finding(group: &[&LoneCollective]) -> Finding {
         place(&first.call),
         place(&first.guard.test),
     );
-    let fix = Proposal::new("Make the call on every rank", "All ranks join the collective. A single file is still written by one rank only.");
+    let fix = Proposal::new(
+        "Make the call on every rank",
+        "All ranks join the collective. A single file is still written by one rank only.",
+    );
     let mut finding = Finding::new(RULE, &first.guard.test, cause).certain_if(group.iter().any(|lone| lone.is_certain));
     for lone in group.iter().take(3) {
         let role = if lone.kind == CollectiveKind::DcpLoad { LocationRole::Load } else { LocationRole::Save };
         finding = finding.marking(role, &lone.call, "every rank must call this");
     }
-    finding.related(Some(&first.guard.test), "only one rank passes").with_fix(fix.needing_new_save().edit(|editor| let_every_rank_call(editor, group)))
+    finding
+        .related(Some(&first.guard.test), "only one rank passes")
+        .with_fix(fix.needing_new_save().edit(|editor| let_every_rank_call(editor, group)))
 }
 
 fn let_every_rank_call(editor: &mut Editor, group: &[&LoneCollective]) -> Option<()> {
     let (guard, scope) = (&group[0].guard, group[0].call.scope());
     let block = hoist::guard_statement(guard)?.site;
     if group.iter().any(|lone| lone.kind != CollectiveKind::Gather) {
-        let is_reached = |lone: &&LoneCollective| block.contains(&lone.call) || lone.callers.iter().any(|caller| block.contains(caller));
+        let is_reached = |lone: &&LoneCollective| {
+            block.contains(&lone.call) || lone.callers.iter().any(|caller| block.contains(caller))
+        };
         let callees = group.iter().filter(|lone| !block.contains(&lone.call)).map(|lone| lone.call.scope());
         let writes = callees.chain([block.clone()]).any(|code| WRITES.iter().any(|write| code.text().contains(write)));
         return (group.iter().all(is_reached) && !writes).then(|| hoist::remove_guard(editor, guard))?;
     }
-    let gathers: Vec<&Site> = group.iter().map(|lone| Some(&lone.call).filter(|call| call.scope() == scope)).collect::<Option<_>>()?;
+    let gathers: Vec<&Site> =
+        group.iter().map(|lone| Some(&lone.call).filter(|call| call.scope() == scope)).collect::<Option<_>>()?;
     if block.scope() == scope {
         return gathers.iter().try_for_each(|gather| hoist::hoist(editor, gather, gather.text(), guard));
     }
-    hoist::move_guard_into_callee(editor, &gathers, group[0].callers.last().filter(|caller| block.contains(caller))?, guard)
+    hoist::move_guard_into_callee(
+        editor,
+        &gathers,
+        group[0].callers.last().filter(|caller| block.contains(caller))?,
+        guard,
+    )
 }

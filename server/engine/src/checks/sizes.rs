@@ -26,7 +26,9 @@ fn vocabulary(case: &Case<'_>) -> Option<Finding> {
         place(&saved.call),
         place(built),
     );
-    let finding = Finding::new(RULE, &apply.call, cause).applied_at(&apply.call).related(Some(built), format!("built with {rows} rows"));
+    let finding = Finding::new(RULE, &apply.call, cause)
+        .applied_at(&apply.call)
+        .related(Some(built), format!("built with {rows} rows"));
     Some(finding.certain_if(!case.load?.is_lenient).with_fix(resize_fix(apply, saved_rows, rows)))
 }
 
@@ -37,7 +39,9 @@ fn from_log(case: &Case<'_>) -> Option<Finding> {
     let (fault, apply) = (case.fault.filter(|fault| fault.incident.rule == RULE)?, case.applies().next()?);
     let rows = ROWS.captures(&fault.message)?;
     let resized = case.saved_weights().find_map(|weights| weights.model.core.as_ref()?.resize_call.as_ref());
-    let finding = Finding::new(RULE, &apply.call, fault.incident.cause.clone()).certain_if(false).related(resized, "the saved model was resized here");
+    let finding = Finding::new(RULE, &apply.call, fault.incident.cause.clone())
+        .certain_if(false)
+        .related(resized, "the saved model was resized here");
     Some(finding.with_fix(resize_fix(apply, rows[1].parse().ok()?, rows[2].parse().ok()?)))
 }
 
@@ -45,7 +49,8 @@ fn resize_fix(apply: &Apply, saved_rows: i64, rows: i64) -> Option<Fix> {
     let detail = "The tokenizer must be the one that was used in training, with the same added tokens.";
     Proposal::new(format!("Build the model with the saved vocabulary of {saved_rows}"), detail).edit(|editor| {
         let core = apply.model.core.as_ref()?;
-        let is_from_transformers = ["For", "LMHead", "AutoModel"].iter().any(|part| core.class.contains(part)) && core.children.is_empty();
+        let is_from_transformers =
+            ["For", "LMHead", "AutoModel"].iter().any(|part| core.class.contains(part)) && core.children.is_empty();
         match &core.sizes.iter().filter(|(size, _)| *size == rows).collect::<Vec<_>>()[..] {
             [(_, argument)] => editor.replace(argument, saved_rows.to_string()),
             [] if is_from_transformers && apply.model.wrappers.is_empty() && core.resize_call.is_none() => {

@@ -12,7 +12,8 @@ pub fn sweep(survey: &Survey, torch: TorchVersion) -> Vec<Suspicion<'_>> {
     let mut found: Vec<Suspicion> = Vec::new();
     let case = Case { save: None, load: None, readers: &[], fault: None, torch };
     for (load, saves) in survey.pairs() {
-        let verdict = |save: Option<&Save>| Case { save, load: Some(load), readers: &survey.readers_of(save), ..case }.diagnose();
+        let verdict =
+            |save: Option<&Save>| Case { save, load: Some(load), readers: &survey.readers_of(save), ..case }.diagnose();
         // The load may read the file of any of these saves, so it is wrong for certain only if it is wrong for each.
         let verdicts: Option<Vec<Finding>> = saves.iter().map(|save| verdict(Some(save))).collect();
         let agreed = verdicts.filter(|all| all.iter().all(|finding| finding.rule == all[0].rule));
@@ -22,12 +23,16 @@ pub fn sweep(survey: &Survey, torch: TorchVersion) -> Vec<Suspicion<'_>> {
         }
     }
     for save in &survey.facts.saves {
-        if let Some(mut finding) = (Case { save: Some(save), readers: &survey.readers_of(Some(save)), ..case }).diagnose() {
+        if let Some(mut finding) =
+            (Case { save: Some(save), readers: &survey.readers_of(Some(save)), ..case }).diagnose()
+        {
             Finding::mark_transfer(&mut finding.locations, None, &[save]);
             found.push((finding, None));
         }
     }
-    found.extend(rank_guard::findings(survey).into_iter().filter(|finding| finding.is_certain).map(|finding| (finding, None)));
+    found.extend(
+        rank_guard::findings(survey).into_iter().filter(|finding| finding.is_certain).map(|finding| (finding, None)),
+    );
     found.extend(ties::split_by_wrap_policy(survey).into_iter().map(|finding| (finding, None)));
 
     let mut distinct: Vec<Suspicion> = Vec::new();

@@ -8,7 +8,8 @@ use super::{Case, Check, Finding};
 use crate::fixes::{Proposal, simple_statement};
 use crate::source::facts::Format;
 
-pub const WEIGHTS_ONLY: Check = Check { symptoms: &["Weights only load failed", "Unsupported global"], run: weights_only };
+pub const WEIGHTS_ONLY: Check =
+    Check { symptoms: &["Weights only load failed", "Unsupported global"], run: weights_only };
 
 /// Classes that only hold data, and that unpickle with nothing else allowed. The name comes from a log, and the
 /// checkpoint chose it, so no other is ever written into the user's code.
@@ -16,7 +17,8 @@ const DATA_CLASSES: [(&str, &str); 4] =
     [("argparse", "Namespace"), ("types", "SimpleNamespace"), ("fractions", "Fraction"), ("decimal", "Decimal")];
 
 fn weights_only(case: &Case<'_>) -> Option<Finding> {
-    static GLOBAL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"GLOBAL ([0-9A-Za-z_.]+)\.([0-9A-Za-z_]+) was").expect("a valid pattern"));
+    static GLOBAL: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"GLOBAL ([0-9A-Za-z_.]+)\.([0-9A-Za-z_]+) was").expect("a valid pattern"));
     let (load, fault) = (case.load.filter(|load| load.format == Format::Torch)?, case.fault?);
     let refused = GLOBAL.captures(&fault.message)?;
     let (module, class) = DATA_CLASSES.into_iter().find(|known| *known == (&refused[1], &refused[2]))?;
@@ -31,5 +33,9 @@ fn weights_only(case: &Case<'_>) -> Option<Finding> {
             editor.insert_before(&statement, &format!("{torch}.serialization.add_safe_globals([{class}])"))
         }
     });
-    Some(Finding::new("weights-only-load", &load.call, fault.incident.cause.clone()).certain_if(false).with_fix(Some(fix?)))
+    Some(
+        Finding::new("weights-only-load", &load.call, fault.incident.cause.clone())
+            .certain_if(false)
+            .with_fix(Some(fix?)),
+    )
 }

@@ -5,7 +5,10 @@ use std::sync::LazyLock;
 use firstfault_python::{Editor, Site, StatementKind, string_literal};
 use regex::Regex;
 
-use super::{Proposal, assignment_of, between, distributed, joined_path, nest, reassigns, rename, simple_statement, standalone, subscripts};
+use super::{
+    Proposal, assignment_of, between, distributed, joined_path, nest, reassigns, rename, simple_statement, standalone,
+    subscripts,
+};
 use crate::report::Fix;
 use crate::source::facts::{Apply, Content, Form, Load, Ranks, Save, Target, WeightSource};
 use crate::version::TorchVersion;
@@ -38,7 +41,8 @@ pub fn folder_read_by(editor: &mut Editor, load: &Load) -> Option<String> {
         return Some(path.text().to_owned());
     }
     let joined = path.call().filter(|call| call.callee.text().ends_with("join") && call.positional.len() == 2);
-    let literal_end = path.text().rsplit_once('/').filter(|(_, name)| name.trim_end_matches(['"', '\'']).ends_with(".distcp"));
+    let literal_end =
+        path.text().rsplit_once('/').filter(|(_, name)| name.trim_end_matches(['"', '\'']).ends_with(".distcp"));
     Some(match (joined, literal_end) {
         (Some(call), _) => call.positional[0].text().to_owned(),
         (_, Some((folder, _))) if folder.ends_with(' ') => folder.trim_end().to_owned(),
@@ -51,11 +55,21 @@ pub fn folder_read_by(editor: &mut Editor, load: &Load) -> Option<String> {
 pub fn path_argument(load: &Load) -> Option<Site> {
     let path = load.call.call()?.argument(0, "f")?.clone();
     let opens_it = |item: &Site| item.text().ends_with(&format!(" as {}", path.text()));
-    let is_handle = load.call.statements().iter().any(|it| matches!(&it.kind, StatementKind::With { items } if items.iter().any(opens_it)));
+    let is_handle = load
+        .call
+        .statements()
+        .iter()
+        .any(|it| matches!(&it.kind, StatementKind::With { items } if items.iter().any(opens_it)));
     (!is_handle && !path.text().contains("open(")).then_some(path)
 }
 
-fn fill_in_place(editor: &mut Editor, load: &Load, save: Option<&Save>, folder: &str, torch: TorchVersion) -> Option<()> {
+fn fill_in_place(
+    editor: &mut Editor,
+    load: &Load,
+    save: Option<&Save>,
+    folder: &str,
+    torch: TorchVersion,
+) -> Option<()> {
     let [apply] = &load.applies[..] else { return None };
     let is_gathered_alone = matches!(load.occasion.ranks, Ranks::One(_)) && apply.setting.call.is_some();
     if apply.target != Target::Model || apply.is_rewritten || apply.setting.is_rank0_only || is_gathered_alone {
@@ -79,7 +93,8 @@ fn fill_in_place(editor: &mut Editor, load: &Load, save: Option<&Save>, folder: 
     let code = format!("{name} = {template}\n{}", load_call(editor, load, &name, folder, torch));
     let gap = between(&Site::new(&read_at.module, read_at.range.end..read_at.range.end), &applied_at);
     let blocks_around = |site: &Site| site.statements().into_iter().skip(1).map(|block| block.site).collect::<Vec<_>>();
-    let is_in_reach = read_at.scope() == applied_at.scope() && blocks_around(&read_at).iter().all(|block| block.contains(&applied_at));
+    let is_in_reach = read_at.scope() == applied_at.scope()
+        && blocks_around(&read_at).iter().all(|block| block.contains(&applied_at));
     let opens_a_setting = apply.setting.call.as_ref().is_some_and(|setting| gap.contains(setting));
     if !is_in_reach {
         None
@@ -101,7 +116,8 @@ fn fill_in_place(editor: &mut Editor, load: &Load, save: Option<&Save>, folder: 
 fn saved_shape(apply: &Apply, save: Option<&Save>) -> Option<(Vec<String>, String)> {
     let Some(save) = save else { return Some((apply.keys.clone(), String::new())) };
     let all = save.content.weights();
-    let (keys, weights) = all.iter().find(|(keys, _)| *keys == apply.keys).or(all.first().filter(|_| all.len() == 1))?;
+    let (keys, weights) =
+        all.iter().find(|(keys, _)| *keys == apply.keys).or(all.first().filter(|_| all.len() == 1))?;
     let prefix = if weights.source == WeightSource::Api { String::new() } else { weights.model.prefix() };
     (weights.setting.form != Form::Local).then(|| (keys.clone(), prefix))
 }
@@ -136,7 +152,9 @@ fn load_call(editor: &mut Editor, load: &Load, state: &str, folder: &str, torch:
 fn convert_first(editor: &mut Editor, load: &Load, save: Option<&Save>) -> Option<()> {
     let fits = |apply: &Apply| {
         let has_full_tensors = !matches!(apply.setting.form, Form::Sharded | Form::Local | Form::DTensors);
-        has_full_tensors && (apply.is_rewritten || saved_shape(apply, save).is_none_or(|shape| shape == (apply.keys.clone(), apply.model.prefix())))
+        has_full_tensors
+            && (apply.is_rewritten
+                || saved_shape(apply, save).is_none_or(|shape| shape == (apply.keys.clone(), apply.model.prefix())))
     };
     if !load.model_applies().all(fits) {
         return None;
@@ -144,11 +162,14 @@ fn convert_first(editor: &mut Editor, load: &Load, save: Option<&Save>) -> Optio
     let (statement, folder) = (simple_statement(&load.call)?, folder_read_by(editor, load)?);
     let name = Editor::fresh_name(&load.call, "consolidated");
     let file = joined_path(editor, &load.call, &folder, "consolidated.pt");
-    let convert = format!("{}({folder}, {name})", editor.member(&load.call, &format!("{DCP}.format_utils"), "dcp_to_torch_save"));
+    let convert =
+        format!("{}({folder}, {name})", editor.member(&load.call, &format!("{DCP}.format_utils"), "dcp_to_torch_save"));
     let convert = match load.occasion.ranks {
         Ranks::Every if load.occasion.is_distributed => {
             let dist = distributed(editor, &load.call);
-            format!("if not {dist}.is_initialized() or {dist}.get_rank() == 0:\n\t{convert}\nif {dist}.is_initialized():\n\t{dist}.barrier()")
+            format!(
+                "if not {dist}.is_initialized() or {dist}.get_rank() == 0:\n\t{convert}\nif {dist}.is_initialized():\n\t{dist}.barrier()"
+            )
         }
         Ranks::Unknown if load.occasion.is_distributed => return None,
         _ => convert,
@@ -177,11 +198,13 @@ pub fn use_dcp_for_shards(save: &Save, readers: &[&Load], torch: TorchVersion) -
 /// The path expression with the rank taken out of its f-string, which may stand elsewhere.
 fn without_rank(editor: &mut Editor, path: &Site, rank: &Site) -> Option<String> {
     static AROUND_RANK: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"[-_.]?(rank|shard|part)?[-_]?\x00([-_]of[-_]\{[^}]*\})?(\.(pt|pth|bin|ckpt))?").expect("a valid pattern")
+        Regex::new(r"[-_.]?(rank|shard|part)?[-_]?\x00([-_]of[-_]\{[^}]*\})?(\.(pt|pth|bin|ckpt))?")
+            .expect("a valid pattern")
     });
     let string = rank.enclosing_f_string()?;
     let marked = string.text().replacen(rank.text(), "\0", 1);
-    let is_whole_name = AROUND_RANK.find(&marked).is_some_and(|found| marked[..found.start()].ends_with(['"', '\'', '/']));
+    let is_whole_name =
+        AROUND_RANK.find(&marked).is_some_and(|found| marked[..found.start()].ends_with(['"', '\'', '/']));
     let rewritten = AROUND_RANK.replace(&marked, if is_whole_name { "shards" } else { "_shards" });
     let rewritten = if rewritten.contains('{') { &rewritten } else { rewritten.strip_prefix('f')? };
     if path.contains(&string) {

@@ -4,7 +4,9 @@ use firstfault_python::{CallSyntax, Editor, Site};
 
 use super::{FSDP, Proposal, STATE_DICT_API, assignment_of, dcp, distributed, hoist, is_name, joined_path, standalone};
 use crate::report::Fix;
-use crate::source::facts::{Apply, Content, Form, Format, Load, OptimizerKeys, Ranks, Save, Setting, Target, WeightSource, Weights};
+use crate::source::facts::{
+    Apply, Content, Form, Format, Load, OptimizerKeys, Ranks, Save, Setting, Target, WeightSource, Weights,
+};
 use crate::version::TorchVersion;
 
 /// Written inside the old folder, since a file cannot take the place of a folder that is still there.
@@ -12,7 +14,9 @@ const FILE_NAME: &str = "full_state_dict.pt";
 
 pub fn switch_to_full(save: &Save, readers: &[&Load], torch: TorchVersion) -> Option<Fix> {
     let file = if save.format == Format::Dcp { format!(" as {FILE_NAME} in the same folder") } else { String::new() };
-    let detail = format!("Every rank joins the gather, and rank 0 writes the full state dict{file}. Rank 0 needs host memory for the whole model.");
+    let detail = format!(
+        "Every rank joins the gather, and rank 0 writes the full state dict{file}. Rank 0 needs host memory for the whole model."
+    );
     Proposal::new("Switch to FULL_STATE_DICT", detail).needing_new_save().edit(|editor| {
         let all = Some(save.content.weights()).filter(|all| !all.is_empty() && save.conversion.is_none())?;
         all.iter().try_for_each(|(_, weights)| gather(editor, weights, torch))?;
@@ -33,7 +37,8 @@ fn gather(editor: &mut Editor, weights: &Weights, torch: TorchVersion) -> Option
     match (weights.source, weights.setting.form) {
         (WeightSource::StateDict, Form::DTensors) if torch.is_at_least(2, 2) => {
             let get = editor.member(&taken.site, STATE_DICT_API, "get_model_state_dict");
-            let code = format!("{get}({}, options={})", taken.receiver?.text(), full_options(editor, &taken.site, true));
+            let code =
+                format!("{get}({}, options={})", taken.receiver?.text(), full_options(editor, &taken.site, true));
             hoist::replace_with_collective(editor, &taken.site, &code, &weights.taken_by)
         }
         _ if matches!(weights.taken_by, Ranks::One(_)) => None,
@@ -71,7 +76,9 @@ pub fn set_type(editor: &mut Editor, setting: &Setting, name: &str, is_for_savin
     editor.replace(kind, spelled);
     // `set_state_dict_type` lasts, and other code may need the state on every rank.
     let offloads = is_for_saving && name == "FULL_STATE_DICT" && !call.callee.text().ends_with("set_state_dict_type");
-    for (position, keyword, class) in [(2, "state_dict_config", "FullStateDictConfig"), (3, "optim_state_dict_config", "FullOptimStateDictConfig")] {
+    for (position, keyword, class) in
+        [(2, "state_dict_config", "FullStateDictConfig"), (3, "optim_state_dict_config", "FullOptimStateDictConfig")]
+    {
         let existing = call.argument(position, keyword);
         if offloads && (position == 2 || existing.is_some()) {
             let config = format!("{}(offload_to_cpu=True, rank0_only=True)", editor.member(&call.site, FSDP, class));
@@ -111,12 +118,14 @@ fn write_on_rank_0(editor: &mut Editor, save: &Save) -> Option<()> {
         return Some(());
     }
     let (statement, call) = (standalone(&save.call)?.site, save.call.call()?);
-    let (to_dcp, state) = (save.format == Format::Dcp, call.argument(0, if save.format == Format::Dcp { "state_dict" } else { "obj" })?);
+    let (to_dcp, state) =
+        (save.format == Format::Dcp, call.argument(0, if save.format == Format::Dcp { "state_dict" } else { "obj" })?);
     if is_guarded || save.path.rank_piece().is_some() {
         return None;
     }
     let mut lines = Vec::new();
-    let name = if is_name(state.text()) { state.text().to_owned() } else { Editor::fresh_name(&save.call, "full_state") };
+    let name =
+        if is_name(state.text()) { state.text().to_owned() } else { Editor::fresh_name(&save.call, "full_state") };
     lines.extend((name != state.text()).then(|| format!("{name} = {}", state.text())));
     let dist = distributed(editor, &save.call);
     lines.push(format!("if {dist}.get_rank() == 0:"));
@@ -136,7 +145,8 @@ fn read_full(editor: &mut Editor, load: &Load, save: &Save, changed: &[&Site]) -
     if load.format == Format::Dcp {
         let call = standalone(&load.call).and(load.call.call())?;
         let name = call.argument(0, "state_dict").map(Site::text).filter(|state| is_name(state))?;
-        let is_applied_by_name = |apply: &Apply| apply.call.text().contains(&format!("{name}[")) || apply.keys.is_empty();
+        let is_applied_by_name =
+            |apply: &Apply| apply.call.text().contains(&format!("{name}[")) || apply.keys.is_empty();
         if load.applies.is_empty() || !load.applies.iter().all(is_applied_by_name) {
             return None;
         }
@@ -159,7 +169,9 @@ fn read_full(editor: &mut Editor, load: &Load, save: &Save, changed: &[&Site]) -
         let is_set_elsewhere = apply.setting.call.as_ref().is_some_and(|call| !changed.contains(&call));
         match (apply.target, apply.setting.form) {
             (Target::ModelThroughApi, _) | (_, Form::DTensors) => apply_full_tensors(editor, apply),
-            (_, Form::Sharded | Form::Local) if is_set_elsewhere => set_type(editor, &apply.setting, "FULL_STATE_DICT", false),
+            (_, Form::Sharded | Form::Local) if is_set_elsewhere => {
+                set_type(editor, &apply.setting, "FULL_STATE_DICT", false)
+            }
             _ => Some(()),
         }
     })
@@ -178,7 +190,10 @@ pub fn apply_full_tensors(editor: &mut Editor, apply: &Apply) -> Option<()> {
     let set = editor.member(&call.site, STATE_DICT_API, "set_model_state_dict");
     let (model, state) = (call.receiver.as_ref()?, call.argument(0, "state_dict")?);
     // The state stays where it is, since another step may be editing it.
-    editor.replace(&Site::new(&state.module, call.site.range.start..state.range.start), format!("{set}({}, ", model.text()));
+    editor.replace(
+        &Site::new(&state.module, call.site.range.start..state.range.start),
+        format!("{set}({}, ", model.text()),
+    );
     editor.replace(&Site::new(&state.module, state.range.end..call.site.range.end), format!(", options={options})"));
     Some(())
 }
@@ -187,10 +202,14 @@ pub fn apply_full_tensors(editor: &mut Editor, apply: &Apply) -> Option<()> {
 pub fn guard_write(editor: &mut Editor, save: &Save) -> Option<()> {
     let around = save.call.statements();
     let by_turns = around.get(1).and_then(|block| match &block.kind {
-        firstfault_python::StatementKind::If { test, .. } if test.text().contains("rank") && block.body.len() == 1 => Some(test),
+        firstfault_python::StatementKind::If { test, .. } if test.text().contains("rank") && block.body.len() == 1 => {
+            Some(test)
+        }
         _ => None,
     });
-    let Some(test) = by_turns.filter(|_| assignment_of(&save.call).is_none()) else { return write_on_rank_0(editor, save) };
+    let Some(test) = by_turns.filter(|_| assignment_of(&save.call).is_none()) else {
+        return write_on_rank_0(editor, save);
+    };
     let dist = distributed(editor, &save.call);
     editor.replace(test, format!("{} and {dist}.get_rank() == 0", test.text()));
     Some(())

@@ -41,7 +41,8 @@ pub fn evaluate_before_guard(editor: &mut Editor, user: &Site, code: &str, ranks
 
 /// For a function that is called under the guard: every rank now calls it, gathers, and all but rank 0 return.
 pub fn move_guard_into_callee(editor: &mut Editor, gathers: &[&Site], caller: &Site, guard: &RankGuard) -> Option<()> {
-    let function = gathers.first()?.statements().into_iter().find(|it| matches!(it.kind, StatementKind::Definition { .. }))?;
+    let function =
+        gathers.first()?.statements().into_iter().find(|it| matches!(it.kind, StatementKind::Definition { .. }))?;
     let first = function.body.iter().find(|statement| !statement.text().starts_with(['"', '\'']))?;
     for gather in gathers {
         let lines = lift(editor, gather, gather.text(), first, guard)?;
@@ -68,7 +69,8 @@ pub fn move_guard_into_callee(editor: &mut Editor, gathers: &[&Site], caller: &S
 
 /// Lets every rank into the guarded block.
 pub fn remove_guard(editor: &mut Editor, guard: &RankGuard) -> Option<()> {
-    let block = guard_statement(guard).filter(|block| matches!(block.kind, StatementKind::If { has_else: false, .. }))?;
+    let block =
+        guard_statement(guard).filter(|block| matches!(block.kind, StatementKind::If { has_else: false, .. }))?;
     match other_conditions(guard)? {
         rest if rest.is_empty() => editor.unwrap(&block),
         rest => {
@@ -89,8 +91,14 @@ fn other_conditions(guard: &RankGuard) -> Option<Vec<String>> {
     }
     let texts: Vec<&str> = guard.test.text().split(" and ").collect();
     let is_balanced = |text: &&str| text.matches('(').count() == text.matches(')').count();
-    (texts.len() == guard.parts.len() && texts.iter().all(is_balanced))
-        .then(|| texts.iter().zip(&guard.parts).filter(|(_, is_rank)| !**is_rank).map(|(text, _)| text.trim().to_owned()).collect())
+    (texts.len() == guard.parts.len() && texts.iter().all(is_balanced)).then(|| {
+        texts
+            .iter()
+            .zip(&guard.parts)
+            .filter(|(_, is_rank)| !**is_rank)
+            .map(|(text, _)| text.trim().to_owned())
+            .collect()
+    })
 }
 
 /// Takes an expression out of its place, and returns the lines that evaluate `code` for it at `destination`.
@@ -114,7 +122,8 @@ fn lift(editor: &mut Editor, expression: &Site, code: &str, destination: &Site, 
             name.text().to_owned()
         }
         None => {
-            let name = Editor::fresh_name(expression, if code.contains("optim") { "optimizer_state" } else { "model_state" });
+            let name =
+                Editor::fresh_name(expression, if code.contains("optim") { "optimizer_state" } else { "model_state" });
             editor.replace(expression, &name);
             name
         }
@@ -127,17 +136,24 @@ fn headers_between(site: &Site, destination: &Site, guard: &RankGuard) -> Option
     let is_inside_guard = guard_statement(guard)?.site.contains(site);
     let conditions = if is_inside_guard { other_conditions(guard)? } else { Vec::new() };
     let mut headers: Vec<String> = conditions.iter().map(|condition| format!("if {condition}:")).collect();
-    let passed = site.statements().into_iter().skip(1).take_while(|block| block.site.range.start >= destination.range.start);
+    let passed =
+        site.statements().into_iter().skip(1).take_while(|block| block.site.range.start >= destination.range.start);
     let passed: Vec<Statement> = passed.collect();
     for block in passed.iter().rev() {
         let is_ready = |part: &Site| !reassigns(&between(destination, part), part);
         let is_in_body = block.body.iter().any(|statement| statement.contains(site));
         match &block.kind {
             StatementKind::If { test, .. } if *test == guard.test => {}
-            StatementKind::If { test, .. } if is_in_body && is_ready(test) => headers.push(format!("if {}:", test.text())),
+            StatementKind::If { test, .. } if is_in_body && is_ready(test) => {
+                headers.push(format!("if {}:", test.text()))
+            }
             StatementKind::With { items } => {
                 let settings = items.iter().filter(|item| !item.text().contains("open("));
-                headers.extend(settings.map(|item| is_ready(item).then(|| format!("with {}:", item.text()))).collect::<Option<Vec<_>>>()?);
+                headers.extend(
+                    settings
+                        .map(|item| is_ready(item).then(|| format!("with {}:", item.text())))
+                        .collect::<Option<Vec<_>>>()?,
+                );
             }
             _ => return None,
         }

@@ -35,7 +35,11 @@ impl Proposal {
     pub fn edit(self, rewrite: impl FnOnce(&mut Editor) -> Option<()>) -> Option<Fix> {
         let mut editor = Editor::default();
         rewrite(&mut editor)?;
-        let edits = editor.finish()?.into_iter().map(|it| Edit { file: source_text(&it.site), range: it.site.range, text: it.text });
+        let edits = editor.finish()?.into_iter().map(|it| Edit {
+            file: source_text(&it.site),
+            range: it.site.range,
+            text: it.text,
+        });
         Some(Fix { edits: edits.collect(), ..self.0 })
     }
 }
@@ -53,7 +57,9 @@ pub fn standalone(call: &Site) -> Option<Statement> {
 pub fn assignment_of(expression: &Site) -> Option<(Site, Statement)> {
     let statement = expression.statement()?;
     match &statement.kind {
-        StatementKind::Assignment { target, value } if value == expression && is_name(target.text()) => Some((target.clone(), statement)),
+        StatementKind::Assignment { target, value } if value == expression && is_name(target.text()) => {
+            Some((target.clone(), statement))
+        }
         _ => None,
     }
 }
@@ -61,11 +67,16 @@ pub fn assignment_of(expression: &Site) -> Option<(Site, Statement)> {
 /// The statement that holds an expression, unless moving the expression before it would change when it is evaluated.
 pub fn simple_statement(expression: &Site) -> Option<Site> {
     let statement = expression.statement()?;
-    let is_simple = matches!(statement.kind, StatementKind::Expression { .. } | StatementKind::Assignment { .. } | StatementKind::Return { .. });
+    let is_simple = matches!(
+        statement.kind,
+        StatementKind::Expression { .. } | StatementKind::Assignment { .. } | StatementKind::Return { .. }
+    );
     let text = statement.site.text();
     let inside = expression.range.start - statement.site.range.start..expression.range.end - statement.site.range.start;
-    let is_conditional = |part: &str| [" if ", " for ", "lambda ", " and ", " or "].iter().any(|keyword| part.contains(keyword));
-    (is_simple && !is_conditional(&text[..inside.start]) && !is_conditional(&text[inside.end..])).then_some(statement.site)
+    let is_conditional =
+        |part: &str| [" if ", " for ", "lambda ", " and ", " or "].iter().any(|keyword| part.contains(keyword));
+    (is_simple && !is_conditional(&text[..inside.start]) && !is_conditional(&text[inside.end..]))
+        .then_some(statement.site)
 }
 
 pub fn is_name(text: &str) -> bool {
@@ -80,7 +91,11 @@ pub fn between(start: &Site, end: &Site) -> Site {
 pub fn reassigns(code: &Site, expression: &Site) -> bool {
     let read = expression.names();
     let assigns_attribute = code.text().contains(&format!("{} = ", expression.text()));
-    assigns_attribute || code.names().iter().any(|(name, is_store)| *is_store && read.iter().any(|(used, _)| used.text() == name.text()))
+    assigns_attribute
+        || code
+            .names()
+            .iter()
+            .any(|(name, is_store)| *is_store && read.iter().any(|(used, _)| used.text() == name.text()))
 }
 
 /// `{"a": {"b": value}}`

@@ -33,12 +33,22 @@ pub fn way_inside(model: &Model, prefix: &str) -> Option<String> {
 }
 
 /// Indexes the state that a `load_state_dict` call is given by `keys`, and renames what is there.
-pub fn rename_on_load(editor: &mut Editor, call: &Site, model: &Model, keys: &[String], renaming: &Renaming) -> Option<()> {
+pub fn rename_on_load(
+    editor: &mut Editor,
+    call: &Site,
+    model: &Model,
+    keys: &[String],
+    renaming: &Renaming,
+) -> Option<()> {
     let call = call.call()?;
     let state = call.argument(0, "state_dict")?;
     let indexed = format!("{}{}", state.as_operand(), subscripts(keys));
     let only_adds = renaming.strip.is_empty() && renaming.add.segments.is_empty();
-    let way = model.prefix().strip_prefix(&renaming.add.prefix).filter(|_| only_adds).and_then(|inner| way_inside(model, inner));
+    let way = model
+        .prefix()
+        .strip_prefix(&renaming.add.prefix)
+        .filter(|_| only_adds)
+        .and_then(|inner| way_inside(model, inner));
     if let (Some(way), Some(receiver)) = (way, &call.receiver) {
         editor.replace(receiver, format!("{}{way}", receiver.text()));
         editor.replace(state, indexed);

@@ -41,13 +41,22 @@ impl Linker<'_> {
         let logged = self.local_spelling(&frame.path);
         let shared_tail = |module: &Module| {
             let ours = module.path().components().rev();
-            ours.zip(logged.components().rev().filter(|part| *part != Component::CurDir)).take_while(|(a, b)| a == b).count()
+            ours.zip(logged.components().rev().filter(|part| *part != Component::CurDir))
+                .take_while(|(a, b)| a == b)
+                .count()
         };
-        let shared_head = |module: &Module| module.path().components().zip(self.log.components()).take_while(|(a, b)| a == b).count();
+        let shared_head =
+            |module: &Module| module.path().components().zip(self.log.components()).take_while(|(a, b)| a == b).count();
         // A library's file shares its name with many a script, so its package must match too.
         let least_tail = if is_library(frame) { 3 } else { 1 };
-        let mut candidates: Vec<_> = self.project.modules().filter(|module| module.path().file_name() == logged.file_name() && shared_tail(module) >= least_tail).collect();
-        let fit = |module: &Module| (shared_tail(module), shared_head(module), std::cmp::Reverse(module.path().components().count()));
+        let mut candidates: Vec<_> = self
+            .project
+            .modules()
+            .filter(|module| module.path().file_name() == logged.file_name() && shared_tail(module) >= least_tail)
+            .collect();
+        let fit = |module: &Module| {
+            (shared_tail(module), shared_head(module), std::cmp::Reverse(module.path().components().count()))
+        };
         candidates.sort_by_key(|module| std::cmp::Reverse(fit(module)));
         let Some(best) = candidates.first() else { return Link::Elsewhere };
         let Some(echo) = frame.source.as_deref() else {
@@ -55,7 +64,9 @@ impl Linker<'_> {
             return line.map_or(Link::Elsewhere, |line| Link::Found(LinkedFrame { line, is_confirmed: false }));
         };
         // Another copy of the script may still have the line that this one has since lost.
-        let equals = candidates.iter().take_while(|module| shared_tail(module) == shared_tail(best) && shared_head(module) == shared_head(best));
+        let equals = candidates
+            .iter()
+            .take_while(|module| shared_tail(module) == shared_tail(best) && shared_head(module) == shared_head(best));
         let mut confirmed = equals.filter_map(|module| find_line(module, frame, |line| is_echo(line, echo)));
         if let Some(line) = confirmed.next() {
             let is_ambiguous = confirmed.next().is_some_and(|other| fit(&other.module) == fit(&line.module));
@@ -69,16 +80,21 @@ impl Linker<'_> {
 
     fn local_spelling(&self, logged: &str) -> PathBuf {
         let logged = logged.replace('\\', "/");
-        let mapped = self.path_mappings.iter().find_map(|(remote, local)| Some(local.join(Path::new(&logged).strip_prefix(remote).ok()?)));
+        let mapped = self
+            .path_mappings
+            .iter()
+            .find_map(|(remote, local)| Some(local.join(Path::new(&logged).strip_prefix(remote).ok()?)));
         mapped.unwrap_or_else(|| logged.into())
     }
 }
 
 /// Renderers such as rich cut long lines short, and a formatter may since have changed spaces and quotes.
 fn is_echo(line: &str, echo: &str) -> bool {
-    let bare = |text: &str| text.split(" #").next().unwrap_or(text).replace('\'', "\"").replace(char::is_whitespace, "");
+    let bare =
+        |text: &str| text.split(" #").next().unwrap_or(text).replace('\'', "\"").replace(char::is_whitespace, "");
     let (line, echo) = (bare(line), bare(echo));
-    !echo.is_empty() && (line == echo || (echo.chars().count() >= 50 && line.starts_with(echo.trim_end_matches(['…', '.']))))
+    !echo.is_empty()
+        && (line == echo || (echo.chars().count() >= 50 && line.starts_with(echo.trim_end_matches(['…', '.']))))
 }
 
 /// The matching line in the frame's function that lies nearest the logged one.
@@ -88,7 +104,9 @@ fn find_line(module: &Arc<Module>, frame: &Frame, matches: impl Fn(&str) -> bool
     let mut numbers: Vec<usize> = lines.map(|(number, _)| number).collect();
     numbers.sort_by_key(|number| number.abs_diff(frame.line as usize));
     let sites: Vec<Site> = numbers.iter().take(16).filter_map(|number| Site::of_line(module, *number)).collect();
-    let only_one = sites.first().filter(|site| sites.len() == 1 && frame.source.as_deref().is_some_and(|echo| is_echo(site.text(), echo)));
+    let only_one = sites
+        .first()
+        .filter(|site| sites.len() == 1 && frame.source.as_deref().is_some_and(|echo| is_echo(site.text(), echo)));
     sites.iter().find(|site| is_in_function(site, &frame.function)).or(only_one).cloned()
 }
 

@@ -35,24 +35,38 @@ pub fn link<'a>(fault: &Fault, log: &Path, survey: &'a Survey, inputs: Inputs<'_
             Link::Found(found) => frames.push(found),
             Link::Gone(module) if frames.is_empty() => {
                 let name = module.path().file_name().unwrap_or_default().to_string_lossy();
-                linked.evidence.push(format!("{name} no longer has the line that failed: {}", frame.source.as_deref().unwrap_or_default()));
+                linked.evidence.push(format!(
+                    "{name} no longer has the line that failed: {}",
+                    frame.source.as_deref().unwrap_or_default()
+                ));
                 return linked;
             }
             _ => {}
         }
     }
     let Some(deepest) = frames.first() else { return without_frames(fault, survey, torch) };
-    let label = if deepest.is_confirmed { "raised here" } else { "probably raised here: the line could not be confirmed" };
-    let frame = Location { role: LocationRole::Frame, file: source_text(&deepest.line), range: deepest.line.range.clone(), label: label.to_owned() };
+    let label =
+        if deepest.is_confirmed { "raised here" } else { "probably raised here: the line could not be confirmed" };
+    let frame = Location {
+        role: LocationRole::Frame,
+        file: source_text(&deepest.line),
+        range: deepest.line.range.clone(),
+        label: label.to_owned(),
+    };
 
-    let load = best_by_callers(survey.facts.loads.iter().filter(|load| is_at(load, &deepest.line)), |load| &load.occasion, &frames);
+    let load = best_by_callers(
+        survey.facts.loads.iter().filter(|load| is_at(load, &deepest.line)),
+        |load| &load.occasion,
+        &frames,
+    );
     let saves = survey.facts.saves.iter().filter(|save| save.conversion.is_none() && save.call.overlaps(&deepest.line));
     if let Some(finding) = hang_at(fault, survey, Some(&deepest.line)) {
         linked.finding = Some(finding);
     } else if let Some(load) = load {
         explain_load(&mut linked, fault, load, survey, torch);
     } else if let Some(save) = best_by_callers(saves, |save| &save.occasion, &frames) {
-        let case = Case { save: Some(save), load: None, readers: &survey.readers_of(Some(save)), fault: Some(fault), torch };
+        let case =
+            Case { save: Some(save), load: None, readers: &survey.readers_of(Some(save)), fault: Some(fault), torch };
         linked.finding = case.diagnose();
         linked.mark(None, &[save]);
     }
@@ -84,7 +98,8 @@ fn without_frames<'a>(fault: &Fault, survey: &'a Survey, torch: TorchVersion) ->
             explain_load(&mut candidate, fault, load, survey, torch);
             candidate
         });
-        let mut certain = explained.filter(|candidate| candidate.finding.as_ref().is_some_and(|finding| finding.is_certain));
+        let mut certain =
+            explained.filter(|candidate| candidate.finding.as_ref().is_some_and(|finding| finding.is_certain));
         let first = certain.next().unwrap_or_default();
         let anchor = |linked: &Linked| linked.finding.as_ref().map(|finding| finding.anchor.clone());
         if certain.all(|other| anchor(&other) == anchor(&first)) {
@@ -107,47 +122,70 @@ fn explain_load<'a>(linked: &mut Linked<'a>, fault: &Fault, load: &'a Load, surv
     let explained = saves.iter().find_map(|save| Some((*save, diagnose(Some(save))?)));
     // Where the message names no cause, one that the source proves for this very load is the best there is.
     let is_open = fault.incident.category == Category::Checkpoint && fault.incident.confidence == Confidence::Unknown;
-    let proven = |save: &Save| Case { save: Some(save), load: Some(load), readers: &survey.readers_of(Some(save)), fault: None, torch }.diagnose();
-    let explained = explained.or_else(|| saves.iter().filter(|_| is_open && likeness == Likeness::Same).find_map(|save| Some((*save, proven(save)?))));
-    let is_sole = saves.iter().all(|save| save.call == saves[0].call && (save.format == load.format || load.format == Format::Safetensors));
+    let proven = |save: &Save| {
+        Case { save: Some(save), load: Some(load), readers: &survey.readers_of(Some(save)), fault: None, torch }
+            .diagnose()
+    };
+    let explained = explained.or_else(|| {
+        saves.iter().filter(|_| is_open && likeness == Likeness::Same).find_map(|save| Some((*save, proven(save)?)))
+    });
+    let is_sole = saves
+        .iter()
+        .all(|save| save.call == saves[0].call && (save.format == load.format || load.format == Format::Safetensors));
     let marked = match &explained {
         Some((save, _)) => std::slice::from_ref(save),
         None if likeness >= Likeness::Probable || is_sole => &saves[..saves.len().min(3)],
         None => &[],
     };
     let marked = marked.to_vec();
-    linked.finding = explained.map(|(_, finding)| finding.certain_if(likeness >= Likeness::Probable)).or_else(|| diagnose(None));
+    linked.finding =
+        explained.map(|(_, finding)| finding.certain_if(likeness >= Likeness::Probable)).or_else(|| diagnose(None));
     linked.load = Some(load);
     linked.mark(Some(load), &marked);
 }
 
 /// A collective that one rank waits in. The other ranks time out elsewhere, so any hang may be this one.
 fn hang_at(fault: &Fault, survey: &Survey, line: Option<&Site>) -> Option<Finding> {
-    let is_hang = matches!(fault.incident.category, Category::Collective | Category::Network) || fault.incident.rule == rank_guard::RULE;
+    let is_hang = matches!(fault.incident.category, Category::Collective | Category::Network)
+        || fault.incident.rule == rank_guard::RULE;
     let findings = if is_hang { rank_guard::findings(survey) } else { Vec::new() };
     let is_at_line = |finding: &&Finding| {
         let mut lone = survey.facts.lone_collectives.iter().filter(|lone| lone.guard.test == finding.anchor);
         line.is_some_and(|line| lone.any(|lone| lone.call.overlaps(line)))
     };
-    let waits_after = |finding: &&Finding| finding.is_certain && line.is_some_and(|line| {
-        line.text().contains("barrier(") && line.scope() == finding.anchor.scope() && line.range.start > finding.anchor.range.start
-    });
+    let waits_after = |finding: &&Finding| {
+        finding.is_certain
+            && line.is_some_and(|line| {
+                line.text().contains("barrier(")
+                    && line.scope() == finding.anchor.scope()
+                    && line.range.start > finding.anchor.range.start
+            })
+    };
     findings.iter().find(is_at_line).or_else(|| findings.iter().find(waits_after)).cloned()
 }
 
 /// The line reads the file, opens it for the read, or applies what was read.
 fn is_at(load: &Load, line: &Site) -> bool {
-    let opens_it = || load.call.statements().iter().any(|block| {
+    let opens_it = || {
+        load.call.statements().iter().any(|block| {
         matches!(&block.kind, StatementKind::With { items } if items.iter().any(|item| item.overlaps(line) && item.text().contains("open(")))
-    });
-    load.call.overlaps(line) || load.applies.iter().any(|apply| apply.call.overlaps(line)) || (load.call.is_in_file_of(line) && opens_it())
+    })
+    };
+    load.call.overlaps(line)
+        || load.applies.iter().any(|apply| apply.call.overlaps(line))
+        || (load.call.is_in_file_of(line) && opens_it())
 }
 
 /// One call may be reached in several ways. The traceback's outer frames tell which was taken.
-fn best_by_callers<'a, T>(candidates: impl Iterator<Item = &'a T>, occasion: fn(&T) -> &Occasion, frames: &[LinkedFrame]) -> Option<&'a T> {
+fn best_by_callers<'a, T>(
+    candidates: impl Iterator<Item = &'a T>,
+    occasion: fn(&T) -> &Occasion,
+    frames: &[LinkedFrame],
+) -> Option<&'a T> {
     candidates.min_by_key(|candidate| {
         let occasion = occasion(candidate);
-        let shared = occasion.callers.iter().filter(|caller| frames.iter().any(|frame| caller.overlaps(&frame.line))).count();
+        let shared =
+            occasion.callers.iter().filter(|caller| frames.iter().any(|frame| caller.overlaps(&frame.line))).count();
         let is_from_script = frames.last().is_some_and(|outermost| outermost.line.module.path() == occasion.script);
         std::cmp::Reverse((is_from_script, shared))
     })

@@ -113,7 +113,10 @@ pub enum Target {
 pub enum Content {
     Weights(Box<Weights>),
     Optimizer(Box<OptimizerState>),
-    Dict { entries: Vec<(String, Content)>, is_whole: bool },
+    Dict {
+        entries: Vec<(String, Content)>,
+        is_whole: bool,
+    },
     /// A number or a string.
     Scalar,
     #[default]
@@ -258,12 +261,6 @@ pub enum CollectiveKind {
 pub struct SizeWrappedModel {
     pub model: Model,
     pub policy: Site,
-}
-
-impl Format {
-    pub fn is_directory(self) -> bool {
-        matches!(self, Self::Dcp | Self::Pretrained)
-    }
 }
 
 impl Form {

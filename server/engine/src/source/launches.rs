@@ -12,11 +12,20 @@ pub type Options = BTreeMap<String, String>;
 pub fn options_for(script: &Path, sources: &Sources) -> Options {
     let mut options = Options::new();
     let Some(name) = script.file_name().and_then(|name| name.to_str()) else { return options };
-    let is_shell = |path: &Path| path.extension().is_some_and(|extension| !["json", "yaml", "yml"].iter().any(|other| extension == *other));
+    let is_shell = |path: &Path| {
+        path.extension().is_some_and(|extension| !["json", "yaml", "yml"].iter().any(|other| extension == *other))
+    };
     for (_, text) in sources.configs.iter().filter(|(path, text)| is_shell(path) && text.contains(name)) {
         for command in text.replace("\r\n", "\n").replace("\\\n", " ").lines() {
             for (name, value) in options_in(command, script) {
-                options.entry(name).and_modify(|known| if *known != value { *known = "$".into() }).or_insert(value);
+                options
+                    .entry(name)
+                    .and_modify(|known| {
+                        if *known != value {
+                            *known = "$".into()
+                        }
+                    })
+                    .or_insert(value);
             }
         }
     }
@@ -25,7 +34,8 @@ pub fn options_for(script: &Path, sources: &Sources) -> Options {
 
 fn options_in(command: &str, script: &Path) -> Options {
     let words = shlex::split(command).unwrap_or_default();
-    let after_script = words.iter().skip_while(|word| !script.ends_with(word.trim_start_matches("./")) || word.is_empty()).skip(1);
+    let after_script =
+        words.iter().skip_while(|word| !script.ends_with(word.trim_start_matches("./")) || word.is_empty()).skip(1);
     let arguments: Vec<&String> = after_script.take_while(|word| !word.contains(['|', '>', '&', ';'])).collect();
     let mut options = Options::new();
     for (index, argument) in arguments.iter().enumerate() {

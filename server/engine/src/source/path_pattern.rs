@@ -14,7 +14,10 @@ pub struct PathPattern(pub Vec<Piece>);
 pub enum Piece {
     Literal(String),
     /// An option, field or parameter, by the name that it goes by.
-    Named { name: String, default: Option<PathPattern> },
+    Named {
+        name: String,
+        default: Option<PathPattern>,
+    },
     Rank(Site),
     Unknown,
 }
@@ -46,10 +49,6 @@ impl PathPattern {
         Self(pieces.collect())
     }
 
-    pub fn joined(&self, name: &str) -> Self {
-        Self([&self.0[..], &[Piece::Literal(format!("/{name}"))]].concat())
-    }
-
     /// Without its last component, when that begins in a literal piece.
     pub fn parent(&self) -> Option<Self> {
         let (index, before) = self.0.iter().enumerate().rev().find_map(|(index, piece)| match piece {
@@ -75,7 +74,9 @@ impl PathPattern {
 
     /// With `*` for each unknown part. `None` when nothing of it is known.
     pub fn glob(&self) -> Option<String> {
-        Some(self.spelling()).filter(|spelling| spelling.contains(char::is_alphanumeric)).map(|spelling| spelling.replace(WILD, "*"))
+        Some(self.spelling())
+            .filter(|spelling| spelling.contains(char::is_alphanumeric))
+            .map(|spelling| spelling.replace(WILD, "*"))
     }
 
     /// The path itself, when defaults settle all of it.
@@ -102,13 +103,23 @@ impl PathPattern {
         let is_anchored = has_anchor(&ours) && has_anchor(&theirs);
         let is_built_alike = normalise(&self.spell(false)) == normalise(&other.spell(false));
         let begins_known = |spelling: &str| !spelling.starts_with(WILD);
-        if ours == theirs && (begins_known(&ours) || (is_built_alike && matches!(self.0.first(), Some(Piece::Named { .. })))) {
-            return if is_anchored || begins_known(&ours) || self.is_field() { Likeness::Same } else { Likeness::Probable };
+        if ours == theirs
+            && (begins_known(&ours) || (is_built_alike && matches!(self.0.first(), Some(Piece::Named { .. }))))
+        {
+            return if is_anchored || begins_known(&ours) || self.is_field() {
+                Likeness::Same
+            } else {
+                Likeness::Probable
+            };
         }
         if !(could_be_equal(&ours, &theirs) || is_tail_of(&ours, &theirs) || is_tail_of(&theirs, &ours)) {
             // Defaults differ, but a command line can override them.
             let is_optional = |path: &Self| matches!(path.0[..], [Piece::Named { .. }]);
-            return if is_built_alike || is_optional(self) || is_optional(other) { Likeness::Possible } else { Likeness::Different };
+            return if is_built_alike || is_optional(self) || is_optional(other) {
+                Likeness::Possible
+            } else {
+                Likeness::Different
+            };
         }
         if is_anchored { Likeness::Probable } else { Likeness::Possible }
     }
@@ -126,7 +137,8 @@ fn normalise(path: &str) -> String {
 
 /// Has some fixed text besides the extension.
 fn has_anchor(spelling: &str) -> bool {
-    let stem = spelling.rsplit_once('.').filter(|(_, extension)| !extension.contains('/')).map_or(spelling, |(stem, _)| stem);
+    let stem =
+        spelling.rsplit_once('.').filter(|(_, extension)| !extension.contains('/')).map_or(spelling, |(stem, _)| stem);
     stem.chars().filter(|character| character.is_alphanumeric()).count() >= 3
 }
 

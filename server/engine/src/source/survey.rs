@@ -15,12 +15,32 @@ use super::path_pattern::{Likeness, PathPattern};
 use super::{Sources, launches};
 
 const LIBRARIES: [&str; 12] = [
-    "torch", "transformers", "accelerate", "lightning", "pytorch_lightning", "peft", "safetensors", "os", "sys",
-    "argparse", "pathlib", "functools",
+    "torch",
+    "transformers",
+    "accelerate",
+    "lightning",
+    "pytorch_lightning",
+    "peft",
+    "safetensors",
+    "os",
+    "sys",
+    "argparse",
+    "pathlib",
+    "functools",
 ];
 
 static CHECKPOINT_WORDS: LazyLock<AhoCorasick> = LazyLock::new(|| {
-    let words = ["state_dict", "torch.save", "torch.load", "distributed.checkpoint", "dcp.", "save_pretrained(", "save_file(", "save_checkpoint(", "size_based_auto"];
+    let words = [
+        "state_dict",
+        "torch.save",
+        "torch.load",
+        "distributed.checkpoint",
+        "dcp.",
+        "save_pretrained(",
+        "save_file(",
+        "save_checkpoint(",
+        "size_based_auto",
+    ];
     AhoCorasick::new(words).expect("a few short literals")
 });
 
@@ -53,10 +73,12 @@ impl Survey {
             facts.loads.extend(own.loads.iter().map(|load| Load { path: load.path.under(&options), ..load.clone() }));
             facts.lone_collectives.extend(own.lone_collectives.iter().cloned());
             facts.size_wrapped_models.extend(own.size_wrapped_models.iter().cloned());
-            conversions.extend(converted.iter().map(|it| (it.call.clone(), it.from.under(&options), it.to.under(&options))));
+            conversions
+                .extend(converted.iter().map(|it| (it.call.clone(), it.from.under(&options), it.to.under(&options))));
         }
         for (call, from, to) in conversions {
-            let is_source = |save: &&Save| save.format == Format::Dcp && save.path.likeness(&from) >= Likeness::Probable;
+            let is_source =
+                |save: &&Save| save.format == Format::Dcp && save.path.likeness(&from) >= Likeness::Probable;
             let converted = facts.saves.iter().filter(is_source).map(|save| Save {
                 format: Format::Torch,
                 path: to.clone(),
@@ -68,14 +90,22 @@ impl Survey {
         }
         let mut survey = Self { facts, pairs: Vec::new() };
         let index = |save| survey.facts.saves.element_offset(save);
-        let pairs = survey.facts.loads.par_iter().map(|load| survey.certain_saves_for(load).into_iter().filter_map(index).collect());
+        let pairs = survey
+            .facts
+            .loads
+            .par_iter()
+            .map(|load| survey.certain_saves_for(load).into_iter().filter_map(index).collect());
         survey.pairs = pairs.collect();
         survey
     }
 
     /// Each load, with the saves that the source alone shows it to read.
     pub fn pairs(&self) -> impl Iterator<Item = (&Load, Vec<&Save>)> {
-        self.facts.loads.iter().zip(&self.pairs).map(|(load, saves)| (load, saves.iter().map(|index| &self.facts.saves[*index]).collect()))
+        self.facts
+            .loads
+            .iter()
+            .zip(&self.pairs)
+            .map(|(load, saves)| (load, saves.iter().map(|index| &self.facts.saves[*index]).collect()))
     }
 
     /// The loads of a save's file, one for each call in the source.
@@ -100,13 +130,17 @@ impl Survey {
             })
             .filter(|(_, likeness)| *likeness > Likeness::Different)
             .collect();
-        let rank = |(save, likeness): &(&Save, Likeness)| (*likeness, is_for_same_class(save, load), nearness(save, load));
+        let rank =
+            |(save, likeness): &(&Save, Likeness)| (*likeness, is_for_same_class(save, load), nearness(save, load));
         let Some(best) = rated.iter().map(rank).max() else { return (Vec::new(), Likeness::Different) };
         let mut saves: Vec<&Save> = rated.iter().filter(|rated| rank(rated) == best).map(|(save, _)| *save).collect();
         // What the script itself has just written replaces whatever was there.
         let precedes = |save: &&&Save| {
             let (saved, loaded) = (&save.occasion, &load.occasion);
-            saved.script == loaded.script && saved.time < loaded.time && saved.is_unconditional && save.path.concrete().is_some()
+            saved.script == loaded.script
+                && saved.time < loaded.time
+                && saved.is_unconditional
+                && save.path.concrete().is_some()
         };
         if let Some(latest) = saves.iter().filter(precedes).max_by_key(|save| save.occasion.time) {
             saves = vec![*latest];
@@ -117,7 +151,11 @@ impl Survey {
     fn certain_saves_for(&self, load: &Load) -> Vec<&Save> {
         match self.saves_for(load, None) {
             (saves, Likeness::Same) if saves.iter().all(|save| is_one_project(save, load)) => saves,
-            (saves, Likeness::Probable) if saves.iter().all(|save| is_for_same_class(save, load) || is_in_one_module(save, load)) => saves,
+            (saves, Likeness::Probable)
+                if saves.iter().all(|save| is_for_same_class(save, load) || is_in_one_module(save, load)) =>
+            {
+                saves
+            }
             _ => Vec::new(),
         }
     }
@@ -130,7 +168,8 @@ fn trace_scripts(sources: &Sources) -> Vec<Arc<Traced>> {
     let layout = hasher.finish();
     let lock = || sources.cache.0.lock().unwrap_or_else(PoisonError::into_inner);
     let known = Some(lock()).filter(|cache| cache.0 == layout).map(|cache| cache.1.clone()).unwrap_or_default();
-    let is_current = |module: &Arc<Module>| project.get(module.path()).is_some_and(|current| Arc::ptr_eq(current, module));
+    let is_current =
+        |module: &Arc<Module>| project.get(module.path()).is_some_and(|current| Arc::ptr_eq(current, module));
     let modules: Vec<_> = project.modules().collect();
     let traced: Vec<Arc<Traced>> = (modules.into_par_iter())
         .map(|module| match known.get(module.path()) {
@@ -144,7 +183,8 @@ fn trace_scripts(sources: &Sources) -> Vec<Arc<Traced>> {
 
 fn trace_script(project: &Project, module: &Arc<Module>) -> Traced {
     let text: &str = module.text();
-    let is_script = || text.contains("__main__") || !module.path().parent().is_some_and(|folder| project.is_package(folder));
+    let is_script =
+        || text.contains("__main__") || !module.path().parent().is_some_and(|folder| project.is_package(folder));
     if !CHECKPOINT_WORDS.is_match(text) && !is_script() {
         return Traced { modules: vec![module.clone()], extracted: Extracted::default() };
     }
@@ -167,12 +207,14 @@ fn likeness(save: &Save, load: &Load, path: &PathPattern) -> Likeness {
         Some(folder) if is_member => save.path.likeness(&folder),
         _ => save.path.likeness(path),
     };
-    let is_readable = save.format == load.format || is_member || (save.format, load.format) == (Format::Dcp, Format::Torch);
+    let is_readable =
+        save.format == load.format || is_member || (save.format, load.format) == (Format::Dcp, Format::Torch);
     if is_readable || likeness == Likeness::Same { likeness } else { Likeness::Different }
 }
 
 fn is_for_same_class(save: &Save, load: &Load) -> bool {
-    load.model().is_some_and(|model| save.content.weights().iter().any(|(_, saved)| saved.model.is_same_class_as(model)))
+    load.model()
+        .is_some_and(|model| save.content.weights().iter().any(|(_, saved)| saved.model.is_same_class_as(model)))
 }
 
 fn is_in_one_module(save: &Save, load: &Load) -> bool {
@@ -181,7 +223,8 @@ fn is_in_one_module(save: &Save, load: &Load) -> bool {
 
 /// How many folders the two scripts share.
 fn nearness(save: &Save, load: &Load) -> usize {
-    let [saver, loader] = [&save.occasion, &load.occasion].map(|occasion| occasion.script.parent().unwrap_or(Path::new("")));
+    let [saver, loader] =
+        [&save.occasion, &load.occasion].map(|occasion| occasion.script.parent().unwrap_or(Path::new("")));
     saver.components().zip(loader.components()).take_while(|(a, b)| a == b).count()
 }
 
@@ -194,9 +237,10 @@ fn is_one_project(save: &Save, load: &Load) -> bool {
 /// The content after `dcp_to_torch_save` has joined the shards.
 fn consolidated(content: Content) -> Content {
     match content {
-        Content::Dict { entries, is_whole } => {
-            Content::Dict { entries: entries.into_iter().map(|(key, entry)| (key, consolidated(entry))).collect(), is_whole }
-        }
+        Content::Dict { entries, is_whole } => Content::Dict {
+            entries: entries.into_iter().map(|(key, entry)| (key, consolidated(entry))).collect(),
+            is_whole,
+        },
         Content::Weights(mut weights) if matches!(weights.setting.form, Form::Sharded | Form::DTensors) => {
             weights.setting.form = Form::Full;
             Content::Weights(weights)

@@ -20,7 +20,12 @@ impl<'p> Machine<'p> {
             Value::Text(_) => self.trace.literal(condition).map(|text| !text.is_empty()),
             Value::Function { .. } | Value::Class { .. } | Value::Module(_) => Some(true),
             Value::External(name) if name.ends_with("TYPE_CHECKING") => Some(false),
-            _ => self.context.guards.iter().find(|guard| self.same(guard.condition, condition, 0)).map(|guard| guard.holds),
+            _ => self
+                .context
+                .guards
+                .iter()
+                .find(|guard| self.same(guard.condition, condition, 0))
+                .map(|guard| guard.holds),
         };
         truth.map(|truth| truth == holds)
     }
@@ -58,12 +63,13 @@ impl<'p> Machine<'p> {
 
     fn merge(&mut self, old: ValueId, new: ValueId, guards: &[Guard<'p>]) -> ValueId {
         let Some((guard, inner)) = guards.split_first() else { return new };
-        let (taken, skipped) = match self.value(old) {
-            Value::Either { condition, then, otherwise } if self.same(condition, guard.condition, 0) => {
-                if guard.holds { (then, otherwise) } else { (otherwise, then) }
-            }
-            _ => (old, old),
-        };
+        let (taken, skipped) =
+            match self.value(old) {
+                Value::Either { condition, then, otherwise } if self.same(condition, guard.condition, 0) => {
+                    if guard.holds { (then, otherwise) } else { (otherwise, then) }
+                }
+                _ => (old, old),
+            };
         let taken = self.merge(taken, new, inner);
         let (then, otherwise) = if guard.holds { (taken, skipped) } else { (skipped, taken) };
         self.either(guard.condition, then, otherwise)

@@ -16,7 +16,9 @@ impl<'p> Machine<'p> {
                 Some(self.join(&call.positional, "/", span))
             }
             "os.path.dirname" => self.parent(first?, span),
-            "os.getenv" | "os.environ.get" => Some(self.environment_variable(first?, call.argument(1, "default"), span)),
+            "os.getenv" | "os.environ.get" => {
+                Some(self.environment_variable(first?, call.argument(1, "default"), span))
+            }
             "len" => {
                 let length = self.exact_sequence(first?)?.len();
                 Some(self.make(Value::Int(length as i64), span))
@@ -30,7 +32,9 @@ impl<'p> Machine<'p> {
                 let pairs = Value::Sequence(pairs.collect());
                 Some(self.make(pairs, span))
             }
-            "dict" | "collections.OrderedDict" if first.is_none_or(|first| matches!(self.value(first), Value::Dict)) => {
+            "dict" | "collections.OrderedDict"
+                if first.is_none_or(|first| matches!(self.value(first), Value::Dict)) =>
+            {
                 let dict = self.new_dict(call.keywords.clone(), span);
                 first.into_iter().for_each(|first| self.update(dict, first));
                 if call.has_unknown_arguments {
@@ -70,7 +74,9 @@ impl<'p> Machine<'p> {
             return None;
         }
         let mut inner = self.bare_call(target, call.span);
-        inner.positional.extend(passes_index.then(|| self.make(Value::Input { name: "rank".into(), default: None }, call.span)));
+        inner
+            .positional
+            .extend(passes_index.then(|| self.make(Value::Input { name: "rank".into(), default: None }, call.span)));
         if let Some(arguments) = call.argument(1, "args").and_then(|arguments| self.exact_sequence(arguments)) {
             inner.positional.extend(arguments.iter());
             inner.has_unknown_arguments = false;

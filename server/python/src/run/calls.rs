@@ -47,7 +47,8 @@ impl<'p> Machine<'p> {
 
     pub(super) fn define_function(&mut self, definition: &'p ast::StmtFunctionDef) {
         let (name, body) = (definition.name.as_str(), Body::Block(&definition.body));
-        let value = self.define(name, definition.range(), Some(&definition.parameters), body, &definition.decorator_list);
+        let value =
+            self.define(name, definition.range(), Some(&definition.parameters), body, &definition.decorator_list);
         // A property's setter reuses its name.
         if !self.functions[&value].is_decorated(".setter") {
             self.scopes[self.frame.scope.0].names.insert(name, value);
@@ -82,7 +83,8 @@ impl<'p> Machine<'p> {
         let callee = self.evaluate(&call.func);
         let (mut positional, is_exact) = self.spread(&call.arguments.args);
         if !is_exact {
-            positional.truncate(call.arguments.args.iter().take_while(|argument| !argument.is_starred_expr()).count() + 1);
+            positional
+                .truncate(call.arguments.args.iter().take_while(|argument| !argument.is_starred_expr()).count() + 1);
         }
         let (mut keywords, mut has_unknown_arguments) = (Vec::new(), !is_exact);
         for keyword in &call.arguments.keywords {
@@ -132,9 +134,11 @@ impl<'p> Machine<'p> {
                 whole.has_unknown_arguments |= call.has_unknown_arguments;
                 Some(self.call_value(target, Call { span: call.span, ..whole }))
             }
-            Value::Either { condition, then, otherwise } => Some(self.branch(condition, call.span, |machine, holds| {
-                machine.call_value(if holds { then } else { otherwise }, call.clone())
-            })),
+            Value::Either { condition, then, otherwise } => {
+                Some(self.branch(condition, call.span, |machine, holds| {
+                    machine.call_value(if holds { then } else { otherwise }, call.clone())
+                }))
+            }
             Value::Attribute(receiver, method) => self
                 .container_method(receiver, method, call)
                 .or_else(|| self.text_method(receiver, method, call))
@@ -204,10 +208,11 @@ impl<'p> Machine<'p> {
         for (index, parameter) in parameters.iter_non_variadic_params().enumerate() {
             let (name, span) = (parameter.name().as_str(), self.span(parameter));
             let given = call.argument(if index < by_position { index } else { usize::MAX }, name);
-            let value = given.unwrap_or_else(|| match parameter.default.as_ref().map(|default| self.evaluate(default)) {
-                Some(default) if !call.has_unknown_arguments && !self.is_called_by_a_library(call) => default,
-                default => self.make(Value::Input { name: name.into(), default }, span),
-            });
+            let value =
+                given.unwrap_or_else(|| match parameter.default.as_ref().map(|default| self.evaluate(default)) {
+                    Some(default) if !call.has_unknown_arguments && !self.is_called_by_a_library(call) => default,
+                    default => self.make(Value::Input { name: name.into(), default }, span),
+                });
             self.bind(name, value);
         }
         if let Some(rest) = &parameters.vararg {
@@ -228,6 +233,7 @@ impl<'p> Machine<'p> {
 
     /// With a decorator such as `click.command()` or `hydra.main(...)`, a bare `main()` gets its arguments elsewhere.
     fn is_called_by_a_library(&self, call: &Call<'p>) -> bool {
-        call.arguments().next().is_none() && self.functions.get(&call.callee).is_some_and(|function| function.is_decorated(")"))
+        call.arguments().next().is_none()
+            && self.functions.get(&call.callee).is_some_and(|function| function.is_decorated(")"))
     }
 }

@@ -20,7 +20,8 @@ impl<'p> Machine<'p> {
     pub(super) fn define_class(&mut self, definition: &'p ast::StmtClassDef) {
         let name = definition.name.as_str();
         let value = self.make(Value::Class { name }, self.span(&definition.name));
-        self.classes.insert(value, Class { module: self.frame.module, definition, outer: self.frame.scope, members: None });
+        self.classes
+            .insert(value, Class { module: self.frame.module, definition, outer: self.frame.scope, members: None });
         self.scopes[self.frame.scope.0].names.insert(name, value);
     }
 
@@ -35,8 +36,8 @@ impl<'p> Machine<'p> {
         self.in_frame(Frame::new(class.module, scope), |machine| {
             let bases: Vec<_> = class.definition.bases().iter().map(|base| machine.evaluate(base)).collect();
             for base in &bases {
- machine.members(*base);
-}
+                machine.members(*base);
+            }
             machine.trace.bases.insert(id, bases);
             machine.run_block(&class.definition.body);
         });
@@ -93,7 +94,11 @@ impl<'p> Machine<'p> {
         let receiver = if function.is_decorated("classmethod") { Some(class) } else { receiver };
         let Some(receiver) = receiver.filter(|_| !function.is_decorated("staticmethod")) else { return Some(member) };
         let method = self.make(Value::Method { function: member, receiver }, span);
-        Some(if function.is_decorated("property") { self.call_value(method, self.bare_call(method, span)) } else { method })
+        Some(if function.is_decorated("property") {
+            self.call_value(method, self.bare_call(method, span))
+        } else {
+            method
+        })
     }
 
     pub(super) fn attribute(&mut self, owner: ValueId, name: &'p str, span: Span<'p>) -> ValueId {
@@ -126,7 +131,10 @@ impl<'p> Machine<'p> {
     }
 
     fn is_constant(&self, id: ValueId) -> bool {
-        matches!(self.trace.value(id), Value::None | Value::Bool(_) | Value::Int(_) | Value::Text(_) | Value::External(_))
+        matches!(
+            self.trace.value(id),
+            Value::None | Value::Bool(_) | Value::Int(_) | Value::Text(_) | Value::External(_)
+        )
     }
 
     pub(super) fn set_attribute(&mut self, owner: ValueId, name: &'p str, value: ValueId) {

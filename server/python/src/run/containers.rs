@@ -11,7 +11,11 @@ use crate::trace::{Call, Dictionary, Event, Span, Value, ValueId};
 const MAX_WRITES: usize = 128;
 
 impl<'p> Machine<'p> {
-    pub(super) fn new_dict(&mut self, entries: impl IntoIterator<Item = (Rc<str>, ValueId)>, span: Span<'p>) -> ValueId {
+    pub(super) fn new_dict(
+        &mut self,
+        entries: impl IntoIterator<Item = (Rc<str>, ValueId)>,
+        span: Span<'p>,
+    ) -> ValueId {
         let dict = self.make(Value::Dict, span);
         self.trace.dictionaries.insert(dict, Dictionary::default());
         entries.into_iter().for_each(|(key, value)| self.write(dict, key, Some(value)));
@@ -93,7 +97,9 @@ impl<'p> Machine<'p> {
                 }
             }
             (Value::Either { condition, then, otherwise }, _)
-                if [then, otherwise].iter().all(|side| matches!(self.value(*side), Value::Sequence(_) | Value::Dict)) =>
+                if [then, otherwise]
+                    .iter()
+                    .all(|side| matches!(self.value(*side), Value::Sequence(_) | Value::Dict)) =>
             {
                 let (then, otherwise) = (self.item(then, key, span), self.item(otherwise, key, span));
                 return self.either(condition, then, otherwise);
@@ -101,7 +107,9 @@ impl<'p> Machine<'p> {
             _ => {}
         }
         let Some(name) = self.key(key) else { return self.make(Value::Item(container, key), span) };
-        if let Some(known) = self.entry(container, &name).or_else(|| self.items.get(&(container, name.clone())).copied()) {
+        if let Some(known) =
+            self.entry(container, &name).or_else(|| self.items.get(&(container, name.clone())).copied())
+        {
             return self.narrow(known);
         }
         let item = self.make(Value::Item(container, key), span);

@@ -43,7 +43,9 @@ impl<'p> Machine<'p> {
             Expr::DictComp(dict) => self.comprehension(dict.key.as_deref(), &dict.value, &dict.generators, span),
             Expr::ListComp(ast::ExprListComp { elt, generators, .. })
             | Expr::SetComp(ast::ExprSetComp { elt, generators, .. })
-            | Expr::Generator(ast::ExprGenerator { elt, generators, .. }) => self.comprehension(None, elt, generators, span),
+            | Expr::Generator(ast::ExprGenerator { elt, generators, .. }) => {
+                self.comprehension(None, elt, generators, span)
+            }
             Expr::BinOp(operation) => {
                 let (left, right) = (self.evaluate(&operation.left), self.evaluate(&operation.right));
                 self.binary(operation.op, left, right, span)

@@ -190,7 +190,9 @@ impl<'p> Machine<'p> {
                 continue;
             }
             let span = self.span(&function.name);
-            let Some(&owner) = self.scopes[globals.0].names.get(class.unwrap_or(function.name.as_str())) else { continue };
+            let Some(&owner) = self.scopes[globals.0].names.get(class.unwrap_or(function.name.as_str())) else {
+                continue;
+            };
             let callee = if class.is_some() {
                 let instance = self.call_value(owner, self.bare_call(owner, span));
                 self.attribute(instance, function.name.as_str(), span)

@@ -85,7 +85,8 @@ impl<'p> Machine<'p> {
     pub(super) fn import(&mut self, statement: &'p StmtImport) {
         for alias in &statement.names {
             let first = alias.name.as_str().split('.').next().unwrap_or_default();
-            let (name, dotted) = alias.asname.as_ref().map_or((first, first), |name| (name.as_str(), alias.name.as_str()));
+            let (name, dotted) =
+                alias.asname.as_ref().map_or((first, first), |name| (name.as_str(), alias.name.as_str()));
             let value = self.make(Value::Import { level: 0, dotted: dotted.into() }, self.span(alias));
             self.scopes[self.frame.scope.0].names.insert(name, value);
         }

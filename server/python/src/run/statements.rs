@@ -164,8 +164,9 @@ impl<'p> Machine<'p> {
     /// After `if a: if b: return`, the rest runs unless both held. `guards` are the branch's own, then those it left.
     fn keep_partial_exit(&mut self, guards: &[Guard<'p>]) {
         let [branch, left, ..] = guards else { return };
-        let parts = [(branch, branch.holds), (left, !left.holds)]
-            .map(|(guard, holds)| if holds { guard.condition } else { self.make(Value::Not(guard.condition), guard.span) });
+        let parts = [(branch, branch.holds), (left, !left.holds)].map(|(guard, holds)| {
+            if holds { guard.condition } else { self.make(Value::Not(guard.condition), guard.span) }
+        });
         let exit = self.make(Value::All(parts.into()), left.span);
         self.assume(exit, false, left.span);
     }
@@ -243,7 +244,9 @@ impl<'p> Machine<'p> {
         assigned.visit_body(body);
         for name in assigned.0 {
             let old = self.scopes[self.frame.scope.0].names.get(name).copied();
-            if let Some(old) = old.filter(|old| matches!(self.value(*old), Value::None | Value::Bool(_) | Value::Int(_))) {
+            if let Some(old) =
+                old.filter(|old| matches!(self.value(*old), Value::None | Value::Bool(_) | Value::Int(_)))
+            {
                 let value = self.make(Value::Input { name: name.into(), default: None }, self.trace.origin(old));
                 self.scopes[self.frame.scope.0].names.insert(name, value);
             }

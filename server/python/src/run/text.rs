@@ -82,7 +82,8 @@ impl<'p> Machine<'p> {
 
     pub(super) fn percent_format(&mut self, template: ValueId, arguments: ValueId, span: Span<'p>) -> ValueId {
         let values = self.exact_sequence(arguments).unwrap_or_else(|| [arguments].into());
-        let filled = self.fill(template, &PERCENT_FIELD, span, |index, field| Some((*values.get(index)?, field[0].len() == 2)));
+        let filled =
+            self.fill(template, &PERCENT_FIELD, span, |index, field| Some((*values.get(index)?, field[0].len() == 2)));
         filled.unwrap_or_else(|| self.unknown(span))
     }
 
@@ -119,12 +120,11 @@ impl<'p> Machine<'p> {
         match method {
             "resolve" | "absolute" | "expanduser" | "as_posix" => Some(receiver),
             "joinpath" => Some(self.join(&[&[receiver], &call.positional[..]].concat(), "/", call.span)),
-            "format" if self.trace.literal(receiver).is_some_and(|text| text.contains(['/', '.', '_', '-'])) => {
-                self.fill(receiver, &BRACE_FIELD, call.span, |index, field| {
+            "format" if self.trace.literal(receiver).is_some_and(|text| text.contains(['/', '.', '_', '-'])) => self
+                .fill(receiver, &BRACE_FIELD, call.span, |index, field| {
                     let position = if field[1].is_empty() { index } else { field[1].parse().unwrap_or(usize::MAX) };
                     Some((call.argument(position, &field[1])?, field.get(2).is_none()))
-                })
-            }
+                }),
             _ => None,
         }
     }

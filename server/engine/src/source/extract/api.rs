@@ -32,7 +32,8 @@ pub enum Api {
 impl Api {
     pub fn named(dotted: &str) -> Option<Self> {
         let (owner, name) = dotted.rsplit_once('.')?;
-        let is_dcp = owner.starts_with("torch.distributed.checkpoint") || owner.starts_with("torch.distributed._shard.checkpoint");
+        let is_dcp = owner.starts_with("torch.distributed.checkpoint")
+            || owner.starts_with("torch.distributed._shard.checkpoint");
         Some(match (owner.split('.').next()?, name) {
             ("torch", "save" | "async_save" | "save_state_dict") if is_dcp => Self::DcpSave,
             ("torch", "load" | "load_state_dict") if is_dcp => Self::DcpLoad,
@@ -53,7 +54,9 @@ impl Api {
             ("torch", "get_state_dict") => Self::GetState,
             ("torch", "set_model_state_dict") => Self::SetModelState,
             ("torch", "set_state_dict") => Self::SetState,
-            ("torch", "optim_state_dict" | "full_optim_state_dict" | "sharded_optim_state_dict") => Self::GatherOptimizerState,
+            ("torch", "optim_state_dict" | "full_optim_state_dict" | "sharded_optim_state_dict") => {
+                Self::GatherOptimizerState
+            }
             ("torch", "optim_state_dict_to_load" | "shard_full_optim_state_dict" | "scatter_full_optim_state_dict") => {
                 Self::ShardOptimizerState
             }

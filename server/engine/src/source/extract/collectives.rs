@@ -41,7 +41,8 @@ impl<'p> Reader<'_, 'p> {
             Some(Api::GatherOptimizerState) => Some((CollectiveKind::Gather, true)),
             Some(Api::GetModelState | Api::GetOptimizerState | Api::GetState) => {
                 let model = self.model(call.argument(0, "model")?, time);
-                let gathers = model.has(WrapperKind::Fsdp) || (model.has_dtensors && self.api_setting(&model, call).form == Form::Full);
+                let gathers = model.has(WrapperKind::Fsdp)
+                    || (model.has_dtensors && self.api_setting(&model, call).form == Form::Full);
                 gathers.then_some((CollectiveKind::Gather, !model.is_uncertain))
             }
             Some(_) => None,

@@ -7,8 +7,16 @@ use super::{MAX_DEPTH, Reader};
 use crate::source::facts::{Content, Form, Setting, WeightSource, Weights};
 
 /// Tensor methods that keep the kind of tensor, and whether each makes a copy.
-const TENSOR_METHODS: [(&str, bool); 8] =
-    [("detach", false), ("cpu", true), ("clone", true), ("to", true), ("half", true), ("float", true), ("bfloat16", true), ("contiguous", false)];
+const TENSOR_METHODS: [(&str, bool); 8] = [
+    ("detach", false),
+    ("cpu", true),
+    ("clone", true),
+    ("to", true),
+    ("half", true),
+    ("float", true),
+    ("bfloat16", true),
+    ("contiguous", false),
+];
 
 impl<'p> Reader<'_, 'p> {
     pub(super) fn content(&self, value: ValueId, time: Time) -> Content {
@@ -26,7 +34,10 @@ impl<'p> Reader<'_, 'p> {
                     return self.filled_in_a_loop(value, time, depth);
                 }
                 let entries = entries.iter().map(|(key, entry)| (key.to_string(), inner(*entry).unwrap_or_default()));
-                Some(Content::Dict { entries: entries.collect(), is_whole: is_whole && !self.is_changed(value, 0..time) })
+                Some(Content::Dict {
+                    entries: entries.collect(),
+                    is_whole: is_whole && !self.is_changed(value, 0..time),
+                })
             }
             Value::Int(_) | Value::Bool(_) | Value::Text(_) | Value::Arithmetic(..) => Some(Content::Scalar),
             Value::Element(steps) => {
@@ -43,7 +54,8 @@ impl<'p> Reader<'_, 'p> {
                 self.rebuilt(self.pairs_behind(*key)?, Some(*tensor), *filtered, Some(origin()), time, depth)
             }
             Value::Item(pair, index) => {
-                let (taken, call) = self.trace.producer(*pair).filter(|(_, call)| self.api(call) == Some(Api::GetState))?;
+                let (taken, call) =
+                    self.trace.producer(*pair).filter(|(_, call)| self.api(call) == Some(Api::GetState))?;
                 match self.trace.value(*index) {
                     Value::Int(0) => self.weights(call.argument(0, "model")?, WeightSource::Api, taken, call),
                     _ => self.optimizer_content(taken, call),
@@ -52,7 +64,9 @@ impl<'p> Reader<'_, 'p> {
             Value::Result(taken) => {
                 let call = self.trace.call(*taken)?;
                 match (self.api(call), self.trace.method(call), self.trace.name(call.callee)?) {
-                    (Some(Api::GetModelState), ..) => self.weights(call.argument(0, "model")?, WeightSource::Api, *taken, call),
+                    (Some(Api::GetModelState), ..) => {
+                        self.weights(call.argument(0, "model")?, WeightSource::Api, *taken, call)
+                    }
                     (_, Some((owner, "state_dict")), _) if self.optimizer_call(owner).is_none() => {
                         let is_renamed = call.argument(1, "prefix").is_some();
                         self.weights(owner, WeightSource::StateDict, *taken, call).filter(|_| !is_renamed)
@@ -74,15 +88,36 @@ impl<'p> Reader<'_, 'p> {
         let model = self.model(owner, time);
         let setting = match source {
             WeightSource::Api => self.api_setting(&model, call),
-            _ if self.is_summoned(call) && !model.has_dtensors && (model.is_inside_fsdp || source != WeightSource::StateDict) => return None,
+            _ if self.is_summoned(call)
+                && !model.has_dtensors
+                && (model.is_inside_fsdp || source != WeightSource::StateDict) =>
+            {
+                return None;
+            }
             _ => self.setting(owner, &model, time, call),
         };
-        let is_a_model = model.core.is_some() || !model.wrappers.is_empty() || model.has_dtensors || model.is_inside_fsdp
+        let is_a_model = model.core.is_some()
+            || !model.wrappers.is_empty()
+            || model.has_dtensors
+            || model.is_inside_fsdp
             || source == WeightSource::Api
-            || self.trace.name(owner).is_some_and(|name| ["model", "net", "module"].iter().any(|word| name.contains(word)));
+            || self
+                .trace
+                .name(owner)
+                .is_some_and(|name| ["model", "net", "module"].iter().any(|word| name.contains(word)));
         let taken = call.span.site();
         let taken_by = self.ranks(&call.context);
-        is_a_model.then(|| Content::Weights(Box::new(Weights { model, source, setting, built: Some(taken.clone()), taken, taken_by, is_copy: false })))
+        is_a_model.then(|| {
+            Content::Weights(Box::new(Weights {
+                model,
+                source,
+                setting,
+                built: Some(taken.clone()),
+                taken,
+                taken_by,
+                is_copy: false,
+            }))
+        })
     }
 
     /// `for name, tensor in pairs: saved[name] = tensor`
@@ -96,7 +131,15 @@ impl<'p> Reader<'_, 'p> {
     }
 
     /// A dictionary with the keys of `pairs`, whose values are each made by `tensor`.
-    fn rebuilt(&self, pairs: ValueId, tensor: Option<ValueId>, is_filtered: bool, built: Option<Site>, time: Time, depth: usize) -> Option<Content> {
+    fn rebuilt(
+        &self,
+        pairs: ValueId,
+        tensor: Option<ValueId>,
+        is_filtered: bool,
+        built: Option<Site>,
+        time: Time,
+        depth: usize,
+    ) -> Option<Content> {
         let (taken, call) = self.trace.producer(pairs)?;
         let content = match self.trace.method(call)? {
             (owner, "named_parameters") => self.weights(owner, WeightSource::NamedParameters, taken, call)?,
@@ -107,7 +150,10 @@ impl<'p> Reader<'_, 'p> {
         weights.built = built;
         let mut next = tensor;
         while let Some(value) = next {
-            next = match (self.trace.value(value), self.trace.producer(value).and_then(|(_, call)| self.trace.method(call))) {
+            next = match (
+                self.trace.value(value),
+                self.trace.producer(value).and_then(|(_, call)| self.trace.method(call)),
+            ) {
                 (Value::Item(..), _) => None,
                 (Value::Attribute(tensor, "data"), _) => Some(*tensor),
                 (_, Some((_, "full_tensor"))) => {

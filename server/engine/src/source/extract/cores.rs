@@ -16,7 +16,11 @@ impl<'p> Reader<'_, 'p> {
             let name = self.trace.literal(self.trace.or_default(named));
             name.or_else(|| self.trace.name(config?.callee)).unwrap_or_default()
         });
-        let is_untied = call.arguments().filter_map(|argument| self.trace.producer(argument)).map(|(_, config)| config).chain([call])
+        let is_untied = call
+            .arguments()
+            .filter_map(|argument| self.trace.producer(argument))
+            .map(|(_, config)| config)
+            .chain([call])
             .any(|call| self.flag(call.keyword("tie_word_embeddings"), true) != Some(true));
         let mut core = Core {
             class: class.to_owned(),
@@ -41,14 +45,20 @@ impl<'p> Reader<'_, 'p> {
 
     fn construction(&self, value: ValueId) -> Option<(&str, &Call<'p>)> {
         if let Value::Instance { class, made } = self.trace.value(value) {
-            let is_module = |base: &&str| MODEL_LIBRARIES.iter().any(|library| base.starts_with(library)) || base.ends_with(".LightningModule");
+            let is_module = |base: &&str| {
+                MODEL_LIBRARIES.iter().any(|library| base.starts_with(library)) || base.ends_with(".LightningModule")
+            };
             self.trace.external_bases(*class).into_iter().find(is_module)?;
             return Some((self.trace.name(*class)?, self.trace.call(*made)?));
         }
         let (_, call) = self.trace.producer(value)?;
-        let dotted = self.trace.external(call.callee).filter(|name| MODEL_LIBRARIES.iter().any(|library| name.starts_with(library)))?;
+        let dotted = self
+            .trace
+            .external(call.callee)
+            .filter(|name| MODEL_LIBRARIES.iter().any(|library| name.starts_with(library)))?;
         let class = dotted.trim_end_matches(".from_pretrained").trim_end_matches(".from_config").rsplit('.').next()?;
-        let is_model = class.starts_with(char::is_uppercase) || !dotted.starts_with("torch.") && !dotted.starts_with("transformers.");
+        let is_model = class.starts_with(char::is_uppercase)
+            || !dotted.starts_with("torch.") && !dotted.starts_with("transformers.");
         is_model.then_some((class, call))
     }
 
@@ -65,7 +75,9 @@ impl<'p> Reader<'_, 'p> {
 
     fn observe(&self, event: &Event<'p>, model: ValueId, construction: &Call<'p>, core: &mut Core) {
         match event {
-            Event::SetAttribute { target, name: "weight", value, span } if self.trace.name(*value) == Some("weight") => {
+            Event::SetAttribute { target, name: "weight", value, span }
+                if self.trace.name(*value) == Some("weight") =>
+            {
                 if self.is_part_of(*target, model, 0) && self.is_part_of(*value, model, 0) {
                     core.tie = Some(span.site());
                 }
@@ -76,7 +88,12 @@ impl<'p> Reader<'_, 'p> {
                 if class == "Embedding" && !name.contains("pos") && *name != "wpe" {
                     let rows = call.argument(0, "num_embeddings").and_then(|rows| self.integer(rows));
                     // A second embedding of the same name replaces the first; one of another name is not the vocabulary.
-                    if core.children.iter().find(|(_, class)| class == "Embedding").is_some_and(|(first, _)| first == name) {
+                    if core
+                        .children
+                        .iter()
+                        .find(|(_, class)| class == "Embedding")
+                        .is_some_and(|(first, _)| first == name)
+                    {
                         core.embedding_rows = rows;
                     }
                 }
@@ -89,7 +106,9 @@ impl<'p> Reader<'_, 'p> {
                     core.repeats.extend(self.integer(call.positional[0]));
                 }
             }
-            Event::Call(call) if self.receiver(call, "resize_token_embeddings").is_some_and(|it| self.inside(it) == model) => {
+            Event::Call(call)
+                if self.receiver(call, "resize_token_embeddings").is_some_and(|it| self.inside(it) == model) =>
+            {
                 core.resize_call = Some(call.span.site());
                 core.embedding_rows = None;
             }

@@ -9,8 +9,28 @@ use super::Reader;
 
 /// Methods and functions that only look at a dictionary.
 const READERS: [&str; 22] = [
-    "items", "keys", "values", "get", "print", "len", "list", "iter", "sorted", "set", "isinstance", "type", "info",
-    "debug", "warning", "format", "save", "save_file", "load_state_dict", "save_state_dict", "async_save", "deepcopy",
+    "items",
+    "keys",
+    "values",
+    "get",
+    "print",
+    "len",
+    "list",
+    "iter",
+    "sorted",
+    "set",
+    "isinstance",
+    "type",
+    "info",
+    "debug",
+    "warning",
+    "format",
+    "save",
+    "save_file",
+    "load_state_dict",
+    "save_state_dict",
+    "async_save",
+    "deepcopy",
 ];
 
 impl<'p> Reader<'_, 'p> {
@@ -23,7 +43,8 @@ impl<'p> Reader<'_, 'p> {
         self.trace.events.get(period).unwrap_or_default().iter().any(|event| match event {
             Event::SetItem { target, .. } => *target == value,
             Event::Call(call) => {
-                let is_involved = call.arguments().any(|argument| argument == value) || self.trace.method(call).is_some_and(|(receiver, _)| receiver == value);
+                let is_involved = call.arguments().any(|argument| argument == value)
+                    || self.trace.method(call).is_some_and(|(receiver, _)| receiver == value);
                 is_involved && !self.only_reads(call)
             }
             _ => false,
@@ -35,8 +56,13 @@ impl<'p> Reader<'_, 'p> {
         let mut seen = HashSet::new();
         self.trace.events.iter().enumerate().any(|(at, event)| {
             let mut pending: Vec<ValueId> = match event {
-                Event::SetAttribute { value, .. } | Event::SetItem { value: Some(value), .. } | Event::Escape(value) => vec![*value],
-                Event::Call(call) if at > time && !matches!(self.trace.name(call.callee), Some("print" | "len" | "info" | "keys")) => {
+                Event::SetAttribute { value, .. }
+                | Event::SetItem { value: Some(value), .. }
+                | Event::Escape(value) => vec![*value],
+                Event::Call(call)
+                    if at > time
+                        && !matches!(self.trace.name(call.callee), Some("print" | "len" | "info" | "keys")) =>
+                {
                     call.arguments().chain([call.callee]).collect()
                 }
                 _ => Vec::new(),
@@ -46,7 +72,11 @@ impl<'p> Reader<'_, 'p> {
                     return true;
                 }
                 if next > value || matches!(self.trace.value(next), Value::Dict) {
-                    pending.extend(self.ingredients(next, self.trace.events.len()).into_iter().filter(|part| *part == value || seen.insert(*part)));
+                    pending.extend(
+                        self.ingredients(next, self.trace.events.len())
+                            .into_iter()
+                            .filter(|part| *part == value || seen.insert(*part)),
+                    );
                 }
             }
             false
@@ -61,7 +91,13 @@ impl<'p> Reader<'_, 'p> {
             Value::Either { then, otherwise, .. } => vec![*then, *otherwise],
             Value::Arithmetic(left, right) => vec![*left, *right],
             Value::Comprehension { key, value, .. } => key.iter().copied().chain([*value]).collect(),
-            Value::Dict => self.trace.entries(value, time).into_iter().flat_map(|(entries, _)| entries).map(|(_, entry)| entry).collect(),
+            Value::Dict => self
+                .trace
+                .entries(value, time)
+                .into_iter()
+                .flat_map(|(entries, _)| entries)
+                .map(|(_, entry)| entry)
+                .collect(),
             _ => Vec::new(),
         }
     }

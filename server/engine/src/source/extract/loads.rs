@@ -51,7 +51,8 @@ impl<'p> Reader<'_, 'p> {
             Some(Api::LoadFile) => (Format::Safetensors, call.argument(0, "filename")),
             Some(Api::DcpLoad) => (Format::Dcp, call.keyword("checkpoint_id").or(call.argument(1, "storage_reader"))),
             _ => {
-                let class = self.trace.external(call.callee)?.strip_prefix("transformers.")?.strip_suffix(".from_pretrained");
+                let class =
+                    self.trace.external(call.callee)?.strip_prefix("transformers.")?.strip_suffix(".from_pretrained");
                 class.filter(|_| !is_preprocessor(class))?;
                 (Format::Pretrained, call.argument(0, "pretrained_model_name_or_path"))
             }
@@ -84,7 +85,10 @@ impl<'p> Reader<'_, 'p> {
     }
 
     fn note_filled(&self, value: ValueId, from: Provenance, filled: &mut Filled) {
-        let entries = self.trace.entries(value, from.read).filter(|_| from.keys.len() < MAX_DEPTH && !filled.contains_key(&value));
+        let entries = self
+            .trace
+            .entries(value, from.read)
+            .filter(|_| from.keys.len() < MAX_DEPTH && !filled.contains_key(&value));
         filled.insert(value, from.clone());
         for (key, entry) in entries.into_iter().flat_map(|(entries, _)| entries) {
             let keys = [&from.keys[..], &[key.to_string()]].concat();
@@ -95,26 +99,43 @@ impl<'p> Reader<'_, 'p> {
     /// What is applied to, the model concerned, and the state.
     fn application(&self, call: &Call<'p>) -> Option<(Target, ValueId, ValueId)> {
         Some(match self.api(call) {
-            Some(Api::SetModelState) => (Target::ModelThroughApi, call.argument(0, "model")?, call.argument(1, "model_state_dict")?),
-            Some(Api::SetState) => (Target::ModelThroughApi, call.argument(0, "model")?, call.keyword("model_state_dict")?),
+            Some(Api::SetModelState) => {
+                (Target::ModelThroughApi, call.argument(0, "model")?, call.argument(1, "model_state_dict")?)
+            }
+            Some(Api::SetState) => {
+                (Target::ModelThroughApi, call.argument(0, "model")?, call.keyword("model_state_dict")?)
+            }
             Some(Api::ShardOptimizerState) if self.trace.name(call.callee) == Some("optim_state_dict_to_load") => {
                 (Target::FsdpOptimizer, call.argument(0, "model")?, call.argument(2, "optim_state_dict")?)
             }
-            Some(Api::ShardOptimizerState) => (Target::FsdpOptimizer, call.argument(1, "model")?, call.argument(0, "full_optim_state_dict")?),
+            Some(Api::ShardOptimizerState) => {
+                (Target::FsdpOptimizer, call.argument(1, "model")?, call.argument(0, "full_optim_state_dict")?)
+            }
             _ => {
                 let owner = self.receiver(call, "load_state_dict")?;
-                let named = self.trace.name(self.trace.producer(owner).map_or(owner, |(_, made)| made.callee)).unwrap_or_default();
+                let named = self
+                    .trace
+                    .name(self.trace.producer(owner).map_or(owner, |(_, made)| made.callee))
+                    .unwrap_or_default();
                 let is_named = |words: &[&str]| words.iter().any(|word| named.to_lowercase().contains(word));
                 if is_named(&["sched", "scaler", "sampler", "loader"]) || named.ends_with("LR") {
                     return None;
                 }
-                let is_optimizer = self.optimizer_call(owner).is_some() || is_named(&["opt"]) && self.core(self.inside(owner), 0).is_none();
+                let is_optimizer = self.optimizer_call(owner).is_some()
+                    || is_named(&["opt"]) && self.core(self.inside(owner), 0).is_none();
                 (if is_optimizer { Target::Optimizer } else { Target::Model }, owner, call.argument(0, "state_dict")?)
             }
         })
     }
 
-    fn provenance(&self, value: ValueId, time: Time, filled: &Filled, seen: &mut HashSet<ValueId>, depth: usize) -> Option<Provenance> {
+    fn provenance(
+        &self,
+        value: ValueId,
+        time: Time,
+        filled: &Filled,
+        seen: &mut HashSet<ValueId>,
+        depth: usize,
+    ) -> Option<Provenance> {
         if depth > 2 * MAX_DEPTH || !seen.insert(value) {
             return None;
         }
@@ -128,7 +149,9 @@ impl<'p> Reader<'_, 'p> {
                 from.keys.extend(self.trace.literal(*key).map(str::to_owned));
                 from
             }
-            (_, Value::Either { then, otherwise, .. }, _) if [then, otherwise].iter().any(|side| matches!(self.trace.value(**side), Value::None)) => {
+            (_, Value::Either { then, otherwise, .. }, _)
+                if [then, otherwise].iter().any(|side| matches!(self.trace.value(**side), Value::None)) =>
+            {
                 [then, otherwise].into_iter().find_map(|side| self.provenance(*side, time, filled, seen, depth + 1))?
             }
             (_, _, made) => {
@@ -139,7 +162,8 @@ impl<'p> Reader<'_, 'p> {
                 // A model that was once loaded is not the state that it was loaded from.
                 let passed = made.filter(|(_, call)| self.trace.name(call.callee) != Some("state_dict"));
                 let passed = passed.into_iter().flat_map(|(_, call)| call.arguments().chain([call.callee]));
-                let parts: Vec<ValueId> = self.ingredients(value, time).into_iter().chain(passed).chain(stored).collect();
+                let parts: Vec<ValueId> =
+                    self.ingredients(value, time).into_iter().chain(passed).chain(stored).collect();
                 let from = parts.into_iter().find_map(|part| self.provenance(part, time, filled, seen, depth + 1))?;
                 Provenance { is_rewritten: true, ..from }
             }

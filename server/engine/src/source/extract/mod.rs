@@ -59,7 +59,8 @@ struct Reader<'t, 'p> {
 
 impl<'t, 'p> Reader<'t, 'p> {
     fn new(trace: &'t Trace<'p>) -> Self {
-        let api_calls = trace.calls().filter_map(|(time, call)| Some((time, Api::named(trace.external(call.callee)?)?)));
+        let api_calls =
+            trace.calls().filter_map(|(time, call)| Some((time, Api::named(trace.external(call.callee)?)?)));
         Self { trace, api_calls: api_calls.collect() }
     }
 
@@ -96,7 +97,11 @@ impl<'t, 'p> Reader<'t, 'p> {
             time,
             callers: call.context.callers.iter().map(|caller| caller.site()).collect(),
             ranks: self.ranks(&call.context),
-            is_unconditional: call.context.guards.iter().all(|guard| self.selects_one_rank(guard.condition, guard.holds, 0)),
+            is_unconditional: call
+                .context
+                .guards
+                .iter()
+                .all(|guard| self.selects_one_rank(guard.condition, guard.holds, 0)),
             is_distributed: self.has_process_group(time).unwrap_or(call.context.callers_unknown),
         }
     }

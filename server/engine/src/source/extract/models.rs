@@ -19,9 +19,16 @@ impl<'p> Reader<'_, 'p> {
         let (mut model, inside) = self.unwrap(value, 0);
         model.core = self.core(inside, time);
         let context = self.trace.call(time).map(|call| &*call.context);
-        for (api, flag) in [(Api::FullyShard, &mut model.has_dtensors), (Api::ActivationCheckpointing, &mut model.has_activation_checkpointing)] {
-            let calls: Vec<_> = self.calls_to(api).filter(|(called, call)| *called < time && self.acts_on(call, inside)).collect();
-            let (sure, possible) = (calls.iter().any(|(_, call)| self.is_sure_before(call, context)), calls.iter().any(|(_, call)| !self.is_excluded(call, context)));
+        for (api, flag) in [
+            (Api::FullyShard, &mut model.has_dtensors),
+            (Api::ActivationCheckpointing, &mut model.has_activation_checkpointing),
+        ] {
+            let calls: Vec<_> =
+                self.calls_to(api).filter(|(called, call)| *called < time && self.acts_on(call, inside)).collect();
+            let (sure, possible) = (
+                calls.iter().any(|(_, call)| self.is_sure_before(call, context)),
+                calls.iter().any(|(_, call)| !self.is_excluded(call, context)),
+            );
             *flag = possible;
             model.is_uncertain |= possible && !sure && api == Api::FullyShard;
         }
@@ -33,7 +40,8 @@ impl<'p> Reader<'_, 'p> {
             model.wrappers.push(Wrapper { kind: WrapperKind::Fsdp, call: None });
         }
         model.has_compiled_parts = self.calls_to(Api::Wrap(WrapperKind::Compile)).any(|(compiled, _)| {
-            let holder = self.holder_of(|value| matches!(self.trace.value(value), Value::Result(made) if *made == compiled));
+            let holder =
+                self.holder_of(|value| matches!(self.trace.value(value), Value::Result(made) if *made == compiled));
             compiled < time && holder.is_some_and(|holder| self.is_part_of(holder, inside, 0))
         });
         model
@@ -66,7 +74,11 @@ impl<'p> Reader<'_, 'p> {
     /// What a matching value was stored in.
     fn holder_of(&self, is_stored: impl Fn(ValueId) -> bool) -> Option<ValueId> {
         self.trace.events.iter().find_map(|event| match event {
-            Event::SetAttribute { target, value, .. } | Event::SetItem { target, value: Some(value), .. } if is_stored(*value) => Some(*target),
+            Event::SetAttribute { target, value, .. } | Event::SetItem { target, value: Some(value), .. }
+                if is_stored(*value) =>
+            {
+                Some(*target)
+            }
             _ => None,
         })
     }
@@ -82,8 +94,13 @@ impl<'p> Reader<'_, 'p> {
             Value::Comprehension { value, .. } => Some(*value),
             _ => self.holder_of(|stored| stored == value).or_else(|| {
                 let (_, call) = self.trace.producer(value)?;
-                let is_builtin = matches!(self.trace.external(call.callee), Some("enumerate" | "list" | "reversed" | "filter"));
-                if is_builtin { call.positional.last().copied() } else { self.trace.method(call).map(|(receiver, _)| receiver) }
+                let is_builtin =
+                    matches!(self.trace.external(call.callee), Some("enumerate" | "list" | "reversed" | "filter"));
+                if is_builtin {
+                    call.positional.last().copied()
+                } else {
+                    self.trace.method(call).map(|(receiver, _)| receiver)
+                }
             }),
         };
         whole.is_some_and(|whole| self.is_part_of(whole, module, depth + 1))
@@ -93,8 +110,12 @@ impl<'p> Reader<'_, 'p> {
         let unwrapped = match self.trace.value(value) {
             _ if depth > MAX_DEPTH => None,
             Value::Result(time) => self.trace.call(*time).and_then(|call| self.unwrap_call(call, depth + 1)),
-            Value::Attribute(owner, name @ ("module" | "_orig_mod" | "_fsdp_wrapped_module")) => peel(self.unwrap(*owner, depth + 1), name),
-            Value::Either { condition, then, otherwise } => Some(self.unwrap_either(*condition, *then, *otherwise, depth + 2)),
+            Value::Attribute(owner, name @ ("module" | "_orig_mod" | "_fsdp_wrapped_module")) => {
+                peel(self.unwrap(*owner, depth + 1), name)
+            }
+            Value::Either { condition, then, otherwise } => {
+                Some(self.unwrap_either(*condition, *then, *otherwise, depth + 2))
+            }
             _ => None,
         };
         unwrapped.unwrap_or_else(|| (Model::default(), value))
@@ -102,7 +123,8 @@ impl<'p> Reader<'_, 'p> {
 
     fn unwrap_call(&self, call: &Call<'p>, depth: usize) -> Option<Unwrapped> {
         if let Some((receiver, method)) = self.trace.method(call) {
-            let (mut model, inside) = (FLUENT_METHODS.contains(&method) || method == "merge_and_unload").then(|| self.unwrap(receiver, depth))?;
+            let (mut model, inside) = (FLUENT_METHODS.contains(&method) || method == "merge_and_unload")
+                .then(|| self.unwrap(receiver, depth))?;
             model.wrappers.retain(|wrapper| method != "merge_and_unload" || wrapper.kind != WrapperKind::Peft);
             return Some((model, inside));
         }
@@ -111,7 +133,8 @@ impl<'p> Reader<'_, 'p> {
             (Some(Api::Wrap(kind)), _) => {
                 let (mut model, inside) = self.unwrap(first, depth);
                 // With NO_SHARD, and with a strategy that may be it, FSDP gathers nothing.
-                let strategy = call.keyword("sharding_strategy").map(|strategy| self.trace.name(self.trace.or_default(strategy)));
+                let strategy =
+                    call.keyword("sharding_strategy").map(|strategy| self.trace.name(self.trace.or_default(strategy)));
                 model.is_uncertain |= strategy.is_some_and(|strategy| strategy == Some("NO_SHARD"));
                 model.wrappers.insert(0, Wrapper { kind, call: Some(call.span.site()) });
                 Some((model, inside))
@@ -119,7 +142,9 @@ impl<'p> Reader<'_, 'p> {
             (Some(Api::FullyShard), _) | (_, "deepcopy" | "convert_sync_batchnorm") => Some(self.unwrap(first, depth)),
             (_, "getattr") => {
                 let (whole, name) = (self.unwrap(first, depth), self.trace.literal(*call.positional.get(1)?)?);
-                peel(whole.clone(), name).or_else(|| (matches!(name, "module" | "_orig_mod") && call.positional.get(2) == Some(&first)).then_some(whole))
+                peel(whole.clone(), name).or_else(|| {
+                    (matches!(name, "module" | "_orig_mod") && call.positional.get(2) == Some(&first)).then_some(whole)
+                })
             }
             _ => None,
         }
@@ -142,12 +167,16 @@ impl<'p> Reader<'_, 'p> {
     pub(super) fn wrapper_test(&self, condition: ValueId, depth: usize) -> Option<bool> {
         let (time, call) = self.trace.producer(condition)?;
         let (test, &[subject, wanted]) = (self.trace.external(call.callee)?, &call.positional[..]) else { return None };
-        let whole = Some(self.unwrap(subject, depth)).filter(|(model, inside)| !model.is_uncertain && self.core(*inside, time).is_some())?;
-        let classes = if let Value::Sequence(classes) = self.trace.value(wanted) { classes.to_vec() } else { vec![wanted] };
+        let whole = Some(self.unwrap(subject, depth))
+            .filter(|(model, inside)| !model.is_uncertain && self.core(*inside, time).is_some())?;
+        let classes =
+            if let Value::Sequence(classes) = self.trace.value(wanted) { classes.to_vec() } else { vec![wanted] };
         let outermost = whole.0.wrappers.first().map(|wrapper| Api::Wrap(wrapper.kind));
         match (test, self.trace.literal(wanted)) {
             ("hasattr", Some(name @ ("module" | "_orig_mod"))) => Some(peel(whole, name).is_some()),
-            ("isinstance", _) => classes.iter().try_fold(false, |found, class| Some(found | (Some(Api::named(self.trace.external(*class)?)?) == outermost))),
+            ("isinstance", _) => classes.iter().try_fold(false, |found, class| {
+                Some(found | (Some(Api::named(self.trace.external(*class)?)?) == outermost))
+            }),
             _ => None,
         }
     }
@@ -170,7 +199,11 @@ impl<'p> Reader<'_, 'p> {
 
 /// The model behind `.module` or `._orig_mod`. A compiled wrapper passes other attributes through.
 fn peel((mut model, inside): Unwrapped, attribute: &str) -> Option<Unwrapped> {
-    let skipped = model.wrappers.iter().take_while(|wrapper| wrapper.kind == WrapperKind::Compile && attribute != "_orig_mod").count();
+    let skipped = model
+        .wrappers
+        .iter()
+        .take_while(|wrapper| wrapper.kind == WrapperKind::Compile && attribute != "_orig_mod")
+        .count();
     match (model.wrappers.get(skipped)?.kind, attribute) {
         (WrapperKind::Ddp | WrapperKind::DataParallel, "module") | (WrapperKind::Compile, "_orig_mod") => {}
         (WrapperKind::Fsdp, "module" | "_fsdp_wrapped_module") => model.is_inside_fsdp = true,

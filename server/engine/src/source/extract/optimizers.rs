@@ -11,12 +11,15 @@ impl<'t, 'p> Reader<'t, 'p> {
     pub(super) fn optimizer_call(&self, value: ValueId) -> Option<(Time, &'t Call<'p>)> {
         let (time, call) = self.trace.producer(value)?;
         let name = self.trace.external(call.callee)?;
-        (name.starts_with("torch.optim.") && !name.contains("lr_scheduler") && !name.contains("swa_utils")).then_some((time, call))
+        (name.starts_with("torch.optim.") && !name.contains("lr_scheduler") && !name.contains("swa_utils"))
+            .then_some((time, call))
     }
 
     pub(super) fn optimizer_content(&self, time: Time, call: &Call<'p>) -> Option<Content> {
         let (keyed_by, optimizer) = match self.api(call) {
-            Some(Api::GatherOptimizerState | Api::GetOptimizerState | Api::GetState) => (OptimizerKeys::CleanNames, None),
+            Some(Api::GatherOptimizerState | Api::GetOptimizerState | Api::GetState) => {
+                (OptimizerKeys::CleanNames, None)
+            }
             Some(Api::RekeyOptimizerState) => {
                 self.trace.name(call.argument(1, "optim_state_key_type")?).filter(|name| *name == "PARAM_NAME")?;
                 (OptimizerKeys::NamesOf(self.model(call.argument(2, "model")?, time)), None)
@@ -48,13 +51,22 @@ impl<'t, 'p> Reader<'t, 'p> {
         owner.or_else(|| self.owner_of_parameters(*call.positional.last()?, depth + 1))
     }
 
-    fn is_still_empty(&self, optimizer: ValueId, (made, constructor): (Time, &Call<'p>), time: Time, call: &Call<'p>) -> bool {
-        let has_momentum = constructor.argument(2, "momentum").is_some_and(|momentum| !matches!(self.trace.value(momentum), Value::Int(0)));
+    fn is_still_empty(
+        &self,
+        optimizer: ValueId,
+        (made, constructor): (Time, &Call<'p>),
+        time: Time,
+        call: &Call<'p>,
+    ) -> bool {
+        let has_momentum = constructor
+            .argument(2, "momentum")
+            .is_some_and(|momentum| !matches!(self.trace.value(momentum), Value::Int(0)));
         let keeps_state = self.trace.name(constructor.callee) != Some("SGD") || has_momentum;
         let may_have_stepped = self.trace.calls().any(|(at, other)| {
             let is_handed_on = other.arguments().any(|argument| argument == optimizer)
                 && !self.trace.external(other.callee).is_some_and(|name| name.contains("schedule"));
-            let is_stepped = ["step", "load_state_dict"].iter().any(|method| self.receiver(other, method) == Some(optimizer));
+            let is_stepped =
+                ["step", "load_state_dict"].iter().any(|method| self.receiver(other, method) == Some(optimizer));
             (made..time).contains(&at) && (is_stepped || is_handed_on)
         });
         // A later pass of a loop that the constructor is outside of finds it filled.
@@ -68,7 +80,9 @@ impl<'t, 'p> Reader<'t, 'p> {
             let receiver = self.trace.method(call).map(|(receiver, _)| receiver);
             let is_receiver = receiver.is_some_and(|receiver| receiver == model && self.inside(receiver) == inside);
             let is_argument = self.api(call).is_some() && call.positional.first() == Some(&model);
-            let site = (is_receiver || is_argument).then(|| call.span.site()).filter(|site| scope.contains(site) && site.scope() == scope)?;
+            let site = (is_receiver || is_argument)
+                .then(|| call.span.site())
+                .filter(|site| scope.contains(site) && site.scope() == scope)?;
             let syntax = site.call()?;
             Some(if is_receiver { syntax.receiver? } else { syntax.positional.into_iter().next()? }.text().to_owned())
         })

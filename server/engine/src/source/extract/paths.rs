@@ -35,16 +35,25 @@ impl<'p> Reader<'_, 'p> {
                 (Some(name), Some(last)) => named(name, Some(PathPattern(inner(*last)))),
                 _ => vec![Piece::Unknown],
             },
-            Value::Either { then, otherwise, .. } if matches!(self.trace.value(*then), Value::None) => inner(*otherwise),
-            Value::Either { then, otherwise, .. } if matches!(self.trace.value(*otherwise), Value::None) => inner(*then),
-            Value::Item(list, index) if self.trace.external(*list) == Some("sys.argv") => match self.trace.value(*index) {
-                Value::Int(index) => named(&format!("argv{index}"), None),
-                _ => vec![Piece::Unknown],
-            },
+            Value::Either { then, otherwise, .. } if matches!(self.trace.value(*then), Value::None) => {
+                inner(*otherwise)
+            }
+            Value::Either { then, otherwise, .. } if matches!(self.trace.value(*otherwise), Value::None) => {
+                inner(*then)
+            }
+            Value::Item(list, index) if self.trace.external(*list) == Some("sys.argv") => {
+                match self.trace.value(*index) {
+                    Value::Int(index) => named(&format!("argv{index}"), None),
+                    _ => vec![Piece::Unknown],
+                }
+            }
             Value::Result(time) => {
                 let call = self.trace.call(*time);
-                let opens = call.filter(|call| matches!(self.trace.name(call.callee), Some("open" | "FileSystemWriter" | "FileSystemReader")));
-                let opened = opens.and_then(|call| self.receiver(call, "open").or(call.keyword("file")).or(call.argument(0, "path")));
+                let opens = call.filter(|call| {
+                    matches!(self.trace.name(call.callee), Some("open" | "FileSystemWriter" | "FileSystemReader"))
+                });
+                let opened = opens
+                    .and_then(|call| self.receiver(call, "open").or(call.keyword("file")).or(call.argument(0, "path")));
                 opened.map_or_else(|| vec![Piece::Unknown], inner)
             }
             _ => self.trace.name(value).map_or_else(|| vec![Piece::Unknown], |name| named(name, None)),

@@ -12,23 +12,35 @@ impl<'p> Reader<'_, 'p> {
         let (format, path, content) = match (self.api(call), self.trace.method(call)) {
             (Some(Api::TorchSave), _) => (Format::Torch, call.argument(1, "f"), content("obj")),
             (Some(Api::SaveFile), _) => (Format::Safetensors, call.argument(1, "filename"), content("tensors")),
-            (Some(Api::DcpSave), _) => {
-                (Format::Dcp, call.keyword("checkpoint_id").or(call.argument(1, "storage_writer")), content("state_dict"))
-            }
+            (Some(Api::DcpSave), _) => (
+                Format::Dcp,
+                call.keyword("checkpoint_id").or(call.argument(1, "storage_writer")),
+                content("state_dict"),
+            ),
             (_, Some((model, "save_pretrained"))) => {
                 let implicit = self.weights(model, WeightSource::Implicit, time, call);
                 let content = match call.keyword("state_dict").filter(|state| self.is_given(Some(*state))) {
                     Some(state) => self.content(state, time),
                     None if call.has_unknown_arguments => Content::Opaque,
                     // A tokenizer has this method too.
-                    None => implicit.filter(|content| content.as_weights().is_some_and(|it| !is_preprocessor(it.model.class())))?,
+                    None => implicit
+                        .filter(|content| content.as_weights().is_some_and(|it| !is_preprocessor(it.model.class())))?,
                 };
                 (Format::Pretrained, call.argument(0, "save_directory"), content)
             }
-            (_, Some((trainer, "save_checkpoint"))) => (Format::Torch, call.argument(0, "filepath"), self.lightning_content(trainer, time, call)?),
+            (_, Some((trainer, "save_checkpoint"))) => {
+                (Format::Torch, call.argument(0, "filepath"), self.lightning_content(trainer, time, call)?)
+            }
             _ => return None,
         };
-        Some(Save { call: call.span.site(), format, path: self.path(path), content, occasion: self.occasion(time, call), conversion: None })
+        Some(Save {
+            call: call.span.site(),
+            format,
+            path: self.path(path),
+            content,
+            occasion: self.occasion(time, call),
+            conversion: None,
+        })
     }
 
     fn lightning_content(&self, trainer: ValueId, time: Time, call: &Call<'p>) -> Option<Content> {

@@ -16,18 +16,25 @@ impl<'p> Reader<'_, 'p> {
         if !model.has(WrapperKind::Fsdp) {
             return of_form(if model.core.is_some() { Form::Full } else { Form::Unknown });
         }
-        let is_about_it = |setting: &Call<'p>| setting.argument(0, "module").is_some_and(|it| self.inside(it) == self.inside(value));
+        let is_about_it =
+            |setting: &Call<'p>| setting.argument(0, "module").is_some_and(|it| self.inside(it) == self.inside(value));
         for entered in call.context.entered.iter().rev() {
             match self.trace.producer(entered.manager) {
-                Some((_, block)) if self.api(block) == Some(Api::StateDictType) && is_about_it(block) => return self.chosen_by(block),
+                Some((_, block)) if self.api(block) == Some(Api::StateDictType) && is_about_it(block) => {
+                    return self.chosen_by(block);
+                }
                 Some((_, block)) if self.is_irrelevant_block(block) => {}
                 _ => return Setting::default(),
             }
         }
         let mut earlier = self.calls_to(Api::SetStateDictType).rev();
-        match earlier.find(|(set, setting)| *set < time && is_about_it(setting) && !self.is_excluded(setting, Some(&call.context))) {
+        match earlier.find(|(set, setting)| {
+            *set < time && is_about_it(setting) && !self.is_excluded(setting, Some(&call.context))
+        }) {
             Some((_, setting)) if self.is_sure_before(setting, Some(&call.context)) => self.chosen_by(setting),
-            None if model.core.is_some() && !(call.context.callers_unknown && self.may_set_type_elsewhere()) => of_form(Form::Full),
+            None if model.core.is_some() && !(call.context.callers_unknown && self.may_set_type_elsewhere()) => {
+                of_form(Form::Full)
+            }
             _ => Setting::default(),
         }
     }
@@ -38,7 +45,8 @@ impl<'p> Reader<'_, 'p> {
 
     fn is_irrelevant_block(&self, block: &Call<'p>) -> bool {
         let name = self.trace.name(block.callee).unwrap_or_default();
-        name == "open" || self.trace.external(block.callee).is_some() && !matches!(name, "ExitStack" | "summon_full_params")
+        name == "open"
+            || self.trace.external(block.callee).is_some() && !matches!(name, "ExitStack" | "summon_full_params")
     }
 
     /// Whether the parameters are whole for the time being, or may be.
@@ -58,8 +66,12 @@ impl<'p> Reader<'_, 'p> {
         });
         let config = call.argument(2, "state_dict_config").and_then(|config| self.trace.producer(config));
         Setting {
-            form: [Form::Full, Form::Sharded, Form::Local].into_iter().find(|form| form.name() == name).unwrap_or_default(),
-            is_rank0_only: config.is_some_and(|(_, config)| self.flag(config.argument(1, "rank0_only"), false) == Some(true)),
+            form: [Form::Full, Form::Sharded, Form::Local]
+                .into_iter()
+                .find(|form| form.name() == name)
+                .unwrap_or_default(),
+            is_rank0_only: config
+                .is_some_and(|(_, config)| self.flag(config.argument(1, "rank0_only"), false) == Some(true)),
             call: Some(call.span.site()),
             named_at: kind.map(|kind| self.trace.origin(kind).site()),
         }
@@ -77,6 +89,10 @@ impl<'p> Reader<'_, 'p> {
             _ => Form::Unknown,
         };
         let is_sharded = model.has_dtensors || model.has(WrapperKind::Fsdp);
-        Setting { form, is_rank0_only: is_sharded && form == Form::Full && option("cpu_offload") == Some(true), ..Setting::default() }
+        Setting {
+            form,
+            is_rank0_only: is_sharded && form == Form::Full && option("cpu_offload") == Some(true),
+            ..Setting::default()
+        }
     }
 }
