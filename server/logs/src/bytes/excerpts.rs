@@ -1,0 +1,170 @@
+//! Picks the segments worth parsing. The rest of the log is only searched, and its lines counted.
+
+use std::sync::Arc;
+
+use memchr::{memchr_iter, memchr3, memrchr3};
+
+use super::Triggers;
+use crate::MOST_BYTES_KEPT;
+
+/// How much is read at the start of the log, before each trigger and the end, and after each trigger.
+const HEAD_BYTES: u64 = 32 << 10;
+const BEFORE_BYTES: usize = 4 << 10;
+const AFTER_BYTES: u64 = 8 << 10;
+
+/// How far an overlong segment may grow between cuts, so that cutting stays linear.
+const CUT_SLACK: usize = 4 << 20;
+const KEPT_AFTER_CUT: usize = 1 << 20;
+
+/// The text between two of `\n`, `\r` and NUL. A progress bar that never ends its line is many short segments.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Segment<'a> {
+    pub(crate) bytes: &'a [u8],
+    /// Counts from 1. Only `\n` ends a line.
+    pub(crate) line: u64,
+    pub(crate) follows_gap: bool,
+}
+
+/// Returns whether the text after the segment is wanted.
+type Visit<'a> = dyn FnMut(Segment<'_>) -> bool + 'a;
+
+/// Holds `handled <= searched <= whole <= buffer.len()`, and each of the three is the start of a segment.
+#[derive(Clone, Debug)]
+pub(crate) struct Excerpts {
+    triggers: Arc<Triggers>,
+    buffer: Vec<u8>,
+    /// The offset of the buffer in the log.
+    base: u64,
+    /// All before it was visited or skipped.
+    handled: usize,
+    /// No unvisited trigger lies before it.
+    searched: usize,
+    /// The start of the unfinished segment.
+    whole: usize,
+    /// Segments that start before this offset in the log are visited.
+    wanted_until: u64,
+    line: u64,
+    at_line_start: bool,
+    follows_gap: bool,
+    cut_lines: Vec<u64>,
+}
+
+impl Excerpts {
+    pub(crate) fn new(triggers: Arc<Triggers>) -> Self {
+        Self {
+            triggers,
+            buffer: Vec::new(),
+            base: 0,
+            handled: 0,
+            searched: 0,
+            whole: 0,
+            wanted_until: HEAD_BYTES,
+            line: 1,
+            at_line_start: true,
+            follows_gap: false,
+            cut_lines: Vec::new(),
+        }
+    }
+
+    pub(crate) fn feed(&mut self, piece: &[u8], visit: &mut Visit<'_>) {
+        let Some((first, last)) = next_end(piece).zip(previous_end(piece)) else {
+            self.buffer.extend_from_slice(piece);
+            self.cut_unfinished(CUT_SLACK);
+            return;
+        };
+        self.buffer.extend_from_slice(&piece[..first]);
+        self.cut_unfinished(0);
+        self.whole = self.buffer.len() + last - first + 1;
+        self.buffer.extend_from_slice(&piece[first..]);
+
+        self.visit_wanted(visit);
+        while let Some(found) = self.triggers.find(&self.buffer[self.searched..self.whole]) {
+            let start = previous_end(&self.buffer[..self.searched + found]).map_or(0, |end| end + 1);
+            self.skip_to_context_of(start);
+            self.wanted_until = self.base + start as u64 + 1;
+            self.visit_wanted(visit);
+        }
+        self.searched = self.whole;
+        self.skip_to_context_of(self.whole);
+        self.discard_handled();
+    }
+
+    pub(crate) fn has_pending_trigger(&self) -> bool {
+        let start = self.whole.max(self.buffer.len().saturating_sub(BEFORE_BYTES));
+        self.triggers.find(&self.buffer[start..]).is_some()
+    }
+
+    /// Returns the lines that were cut.
+    pub(crate) fn finish(mut self, visit: &mut Visit<'_>) -> Vec<u64> {
+        if self.whole < self.buffer.len() {
+            self.feed(b"\n", visit);
+        }
+        self.wanted_until = u64::MAX;
+        self.visit_wanted(visit);
+        self.cut_lines
+    }
+
+    fn visit_wanted(&mut self, visit: &mut Visit<'_>) {
+        while self.base + (self.handled as u64) < self.wanted_until
+            && let Some(length) = next_end(&self.buffer[self.handled..self.whole])
+        {
+            let end = self.handled + length;
+            // An empty segment in mid-line is half of a CRLF or part of a run of NULs, not a blank line.
+            if length > 0 || self.at_line_start {
+                let follows_gap = std::mem::take(&mut self.follows_gap);
+                if visit(Segment { bytes: &self.buffer[self.handled..end], line: self.line, follows_gap }) {
+                    self.wanted_until = self.wanted_until.max(self.base + end as u64 + AFTER_BYTES);
+                }
+            }
+            self.at_line_start = self.buffer[end] == b'\n';
+            self.line += u64::from(self.at_line_start);
+            self.handled = end + 1;
+        }
+        self.searched = self.searched.max(self.handled);
+    }
+
+    /// Skips the segments that start too long before `start`.
+    fn skip_to_context_of(&mut self, start: usize) {
+        let Some(earliest) = start.checked_sub(BEFORE_BYTES).filter(|&earliest| earliest >= self.handled) else {
+            return;
+        };
+        let next = next_end(&self.buffer[earliest..start]).map_or(start, |end| earliest + end + 1);
+        self.line += count_lines(&self.buffer[self.handled..next]);
+        self.at_line_start = self.buffer[next - 1] == b'\n';
+        self.handled = next;
+        self.follows_gap = true;
+    }
+
+    fn discard_handled(&mut self) {
+        if self.handled >= BEFORE_BYTES {
+            self.buffer.drain(..self.handled);
+            self.base += self.handled as u64;
+            self.searched -= self.handled;
+            self.whole -= self.handled;
+            self.handled = 0;
+        }
+    }
+
+    fn cut_unfinished(&mut self, slack: usize) {
+        if self.buffer.len() - self.whole <= MOST_BYTES_KEPT + slack {
+            return;
+        }
+        self.buffer.drain(self.whole + MOST_BYTES_KEPT - KEPT_AFTER_CUT..self.buffer.len() - KEPT_AFTER_CUT);
+        let line = self.line + count_lines(&self.buffer[self.handled..self.whole]);
+        if self.cut_lines.last() != Some(&line) {
+            self.cut_lines.push(line);
+        }
+    }
+}
+
+fn next_end(bytes: &[u8]) -> Option<usize> {
+    memchr3(b'\n', b'\r', 0, bytes)
+}
+
+fn previous_end(bytes: &[u8]) -> Option<usize> {
+    memrchr3(b'\n', b'\r', 0, bytes)
+}
+
+fn count_lines(bytes: &[u8]) -> u64 {
+    memchr_iter(b'\n', bytes).count() as u64
+}

@@ -1,0 +1,125 @@
+//! Finds any of hundreds of literals at several gigabytes a second.
+//!
+//! Vectorised multi-literal searchers slow down past a few dozen literals, and the catalogue has many more. But a
+//! literal of seven bytes covers a whole four-byte word of the text wherever it lies. So only every fourth position
+//! is hashed, and its cost does not grow with the number of literals. Shorter literals go to `aho-corasick`.
+
+use aho_corasick::AhoCorasick;
+
+const WORD: usize = 4;
+const SHORTEST_SAMPLED: usize = 2 * WORD - 1;
+const HASH_BITS: u32 = 15;
+/// Words are tested this many at a time, with one branch for all.
+const BLOCK: usize = 4;
+
+/// A set of literals, none of which holds a line end.
+#[derive(Debug)]
+pub struct Triggers {
+    literals: Vec<Box<[u8]>>,
+    /// Whether any anchor has this hash.
+    anchored: Box<[bool; 1 << HASH_BITS]>,
+    /// Sorted by word.
+    anchors: Vec<Anchor>,
+    short: Option<AhoCorasick>,
+}
+
+/// Four bytes of a literal.
+#[derive(Clone, Copy, Debug)]
+struct Anchor {
+    word: [u8; WORD],
+    literal: usize,
+    offset: usize,
+}
+
+impl Triggers {
+    pub fn new<'a>(literals: impl IntoIterator<Item = &'a str>) -> Self {
+        let (long, short): (Vec<_>, Vec<_>) = literals
+            .into_iter()
+            .map(str::as_bytes)
+            .filter(|literal| !literal.is_empty())
+            .partition(|literal| literal.len() >= SHORTEST_SAMPLED);
+
+        let mut anchored = Box::new([false; 1 << HASH_BITS]);
+        let mut anchors = Vec::new();
+        for (literal, bytes) in long.iter().enumerate() {
+            for (offset, &word) in bytes.array_windows().enumerate().skip(rarest_window(bytes)).take(WORD) {
+                anchored[hash(word)] = true;
+                anchors.push(Anchor { word, literal, offset });
+            }
+        }
+        anchors.sort_by_key(|anchor| u32::from_le_bytes(anchor.word));
+
+        let short = if short.is_empty() { None } else { AhoCorasick::new(short).ok() };
+        Self { literals: long.into_iter().map(Box::from).collect(), anchored, anchors, short }
+    }
+
+    /// A position inside a match on the first line that has one.
+    pub(crate) fn find(&self, text: &[u8]) -> Option<usize> {
+        let sampled = self.find_sampled(text);
+        let before = &text[..sampled.unwrap_or(text.len())];
+        self.short.as_ref().and_then(|short| short.find(before)).map(|found| found.start()).or(sampled)
+    }
+
+    fn find_sampled(&self, text: &[u8]) -> Option<usize> {
+        let (words, _) = text.as_chunks::<WORD>();
+        let (blocks, rest) = words.as_chunks::<BLOCK>();
+        for (index, block) in blocks.iter().enumerate() {
+            if block.iter().fold(false, |any, &word| any | self.anchored[hash(word)])
+                && let Some(at) = self.confirm(text, block, index * BLOCK * WORD)
+            {
+                return Some(at);
+            }
+        }
+        self.confirm(text, rest, blocks.len() * BLOCK * WORD)
+    }
+
+    /// The position of the first of `words`, which lie at `start` in `text`, that is part of a literal.
+    fn confirm(&self, text: &[u8], words: &[[u8; WORD]], start: usize) -> Option<usize> {
+        let is_in_literal = |at: usize, word: [u8; WORD]| {
+            let first = self.anchors.partition_point(|a| u32::from_le_bytes(a.word) < u32::from_le_bytes(word));
+            self.anchors[first..]
+                .iter()
+                .take_while(|anchor| anchor.word == word)
+                .any(|anchor| at >= anchor.offset && text[at - anchor.offset..].starts_with(&self.literals[anchor.literal]))
+        };
+        let mut placed = (start..).step_by(WORD).zip(words);
+        placed.find(|&(at, &word)| self.anchored[hash(word)] && is_in_literal(at, word)).map(|(at, _)| at)
+    }
+}
+
+fn hash(word: [u8; WORD]) -> usize {
+    (u32::from_le_bytes(word).wrapping_mul(0x9E37_79B1) >> (u32::BITS - HASH_BITS)) as usize
+}
+
+/// Where the seven bytes start that ordinary text is least likely to share a word with. A gap between two words is
+/// rarer than either word.
+fn rarest_window(literal: &[u8]) -> usize {
+    let rarity = |window: &[u8]| -> usize {
+        let is_boundary = |pair: &[u8]| {
+            pair[0].is_ascii_alphabetic() != pair[1].is_ascii_alphabetic()
+                || pair[0].is_ascii_lowercase() != pair[1].is_ascii_lowercase()
+        };
+        window.windows(WORD).map(|word| word.windows(2).filter(|pair| is_boundary(pair)).count()).sum()
+    };
+    let windows = literal.windows(SHORTEST_SAMPLED).enumerate();
+    windows.max_by_key(|(_, window)| rarity(window)).map_or(0, |(start, _)| start)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_every_literal_at_every_alignment() {
+        let literals = ["Xid", "Error: ", "Watchdog caught collective"];
+        let triggers = Triggers::new(literals);
+        for literal in literals {
+            for (before, after) in (0..40).flat_map(|before| (0..5).map(move |after| (before, after))) {
+                let text = format!("{}{literal}{}", ".".repeat(before), ".".repeat(after));
+                let found = triggers.find(text.as_bytes()).expect("a match");
+                assert!((before..before + literal.len()).contains(&found), "{text}");
+            }
+        }
+        assert_eq!(triggers.find(b"Error; Watchdog caught nothing, Xi"), None);
+    }
+}

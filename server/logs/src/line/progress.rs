@@ -1,0 +1,89 @@
+//! Tells whether a line reports a new training step. An error with steps after it was survived.
+
+use std::collections::VecDeque;
+
+use crate::text::{head, span};
+
+const COUNTERS: [&str; 8] = ["step", "steps", "iter", "iteration", "epoch", "batch", "update", "it"];
+const SEARCHED_BYTES: usize = 240;
+/// Ranks report the same step out of order, and a progress bar repeats its last one when it closes.
+const REMEMBERED_STEPS: usize = 4;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Progress {
+    recent: VecDeque<u64>,
+}
+
+impl Progress {
+    pub(crate) fn advances(&mut self, text: &str, triggered: bool) -> bool {
+        // Errors and echoed source mention steps too.
+        if triggered || text.starts_with("   ") && !text.contains("%|") || text.starts_with(['│', '\t']) {
+            return false;
+        }
+        let Some(step) = step_mark(head(text, SEARCHED_BYTES)).filter(|step| !self.recent.contains(step)) else {
+            return false;
+        };
+        self.recent.truncate(REMEMBERED_STEPS - 1);
+        self.recent.push_front(step);
+        true
+    }
+}
+
+/// A value that is the same for all lines about one step: its counters, or failing that its loss.
+fn step_mark(text: &str) -> Option<u64> {
+    let bytes = text.as_bytes();
+    let (mut counters, mut loss) = (None, None);
+    let mut at = 0;
+    while let Some(found) = bytes[at..].iter().position(u8::is_ascii_digit) {
+        let (before, from_number) = text.split_at(at + found);
+        let (value, after) = span(from_number, |byte| byte.is_ascii_digit() || byte == b'.');
+        let label = last_word(&before.as_bytes()[at..]);
+        let is_bar = after.starts_with('/') && (before.ends_with("| ") || before.ends_with('['));
+        if is_bar || COUNTERS.iter().any(|counter| label.eq_ignore_ascii_case(counter.as_bytes())) {
+            counters = Some(mix(counters.unwrap_or(0), value));
+            // A fractional epoch stands still for many steps.
+            if !value.contains('.') && !label.eq_ignore_ascii_case(b"epoch") {
+                return counters;
+            }
+        } else if label.eq_ignore_ascii_case(b"loss") {
+            loss.get_or_insert(mix(0, value));
+        }
+        at = text.len() - after.len();
+    }
+    counters.zip(loss).map(|(counters, loss)| counters ^ loss).or(counters).or(loss)
+}
+
+/// The word that labels a number, given the text before that number.
+fn last_word(before: &[u8]) -> &[u8] {
+    let gap = before.iter().rev().take_while(|byte| matches!(byte, b' ' | b':' | b'=' | b'[' | b'\'' | b'"')).count();
+    let end = before.len() - gap;
+    let letters = before[..end].iter().rev().take_while(|byte| byte.is_ascii_alphabetic()).count();
+    if gap == 0 { &[] } else { &before[end - letters..end] }
+}
+
+fn mix(mark: u64, value: &str) -> u64 {
+    value.bytes().fold(mark.wrapping_add(1), |mark, byte| mark.wrapping_mul(131).wrapping_add(byte.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_each_step_once() {
+        let mut progress = Progress::default();
+        for (text, advances) in [
+            ("[rank 0] epoch 1 step 4 loss 1.3", true),
+            ("[rank 1] epoch 1 step 4 loss 1.5", false),
+            (" 67%|████  | 8/12 [00:00<00:00, 56.24it/s]", true),
+            (" 67%|████  | 8/12 [00:04<00:02, 1.91it/s]", false),
+            ("{'loss': 0.98, 'epoch': 0.5}", true),
+            ("{'loss': 0.95, 'epoch': 0.5}", true),
+            (" iteration       20/  1000 | consumed samples: 640", true),
+            ("wandb: - 0.009 MB of 0.009 MB uploaded", false),
+            ("    run(step=3)", false),
+        ] {
+            assert_eq!(progress.advances(text, false), advances, "{text}");
+        }
+    }
+}
