@@ -21,4 +21,5 @@ mod version;
 pub use analysis::{Analysis, Inputs, analyse};
 pub use firstfault_checkpoint as checkpoint;
 pub use firstfault_checkpoint::Storage;
+pub use firstfault_logs::display_line;
 pub use report::Report;

@@ -1,37 +1,153 @@
 //! Recognition: streams one log's bytes into compact findings, in bounded memory.
+//!
+//! A [`Finding`] is an error with the rule that knows it. A [`Fact`] is what a launcher or NCCL said about the job.
+//! Nothing here decides what failed: a late line can change that, so it is left to attribution.
 
-use std::sync::Arc;
+mod collectives;
+mod facts;
+mod finding;
+mod fragment;
+mod launchers;
+mod outline;
+mod store;
+
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use firstfault_logs::{Assembler, Line, Reader, Record, TRACEBACK_LITERALS, Triggers};
 
 use crate::rules::Catalogue;
+use facts::Facts;
+use fragment::Fragment;
+use store::Store;
+
+pub(crate) use collectives::{Accusation, Work};
+pub(crate) use facts::{Fact, Noted};
+pub(crate) use finding::{Finding, subject_frames};
+pub(crate) use launchers::{Exit, Launcher};
+pub(crate) use outline::Outline;
 
 /// All that attribution needs from one log.
 #[derive(Clone, Debug, Default)]
-pub struct Findings {}
+pub struct Findings {
+    /// In the order of their lines, as are the facts.
+    pub(crate) errors: Vec<Finding>,
+    pub(crate) facts: Vec<Noted>,
+    pub(crate) outline: Outline,
+    /// A few pasted lines, not a job's output.
+    pub(crate) is_fragment: bool,
+    /// The lines where a line or a message was too long to keep whole.
+    pub(crate) cut_lines: Vec<u64>,
+    /// How many distinct errors were forgotten to bound memory.
+    pub(crate) forgotten: u64,
+}
 
 /// Takes raw bytes, already decompressed, in chunks of any size. Handles UTF-16 and byte-order marks itself.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct LogScan {
-    _catalogue: Arc<Catalogue>,
+    reader: Reader,
+    collector: Collector,
 }
 
 impl LogScan {
     pub fn new(catalogue: Arc<Catalogue>) -> Self {
-        Self { _catalogue: catalogue }
+        Self { reader: Reader::new(triggers_for(&catalogue)), collector: Collector::new(catalogue) }
     }
 
-    pub fn feed(&mut self, _bytes: &[u8]) {}
+    pub fn feed(&mut self, bytes: &[u8]) {
+        self.reader.feed(bytes, &mut |line| self.collector.read(line));
+        self.collector.revision += u64::from(!bytes.is_empty() && self.reader.has_pending_trigger());
+    }
 
     /// Changes whenever [`Self::snapshot`] could give another verdict, so followers can skip needless analyses.
     pub fn revision(&self) -> u64 {
-        0
+        self.collector.revision
     }
 
     /// The findings if the log ended here. More bytes may still be fed.
     pub fn snapshot(&self) -> Findings {
-        Findings {}
+        self.clone().finish()
     }
 
     pub fn finish(self) -> Findings {
-        Findings {}
+        let Self { reader, mut collector } = self;
+        let cut_lines = reader.finish(&mut |line| collector.read(line));
+        collector.finish(cut_lines)
     }
+}
+
+#[derive(Clone, Debug)]
+struct Collector {
+    catalogue: Arc<Catalogue>,
+    assembler: Assembler,
+    completed: Vec<Record>,
+    store: Store,
+    facts: Facts,
+    outline: Outline,
+    fragment: Fragment,
+    revision: u64,
+}
+
+impl Collector {
+    fn new(catalogue: Arc<Catalogue>) -> Self {
+        Self {
+            catalogue,
+            assembler: Assembler::default(),
+            completed: Vec::new(),
+            store: Store::default(),
+            facts: Facts::default(),
+            outline: Outline::default(),
+            fragment: Fragment::default(),
+            revision: 0,
+        }
+    }
+
+    /// Returns whether the lines after this one are wanted.
+    fn read(&mut self, mut line: Line<'_>) -> bool {
+        self.revision += 1;
+        self.outline.read(&line);
+        self.fragment.read(&line);
+        self.facts.read(&line);
+        // torchrun's summary repeats a recorded traceback under its worker's rank.
+        if let Some(rank) = self.facts.rank_of_quoted_traceback() {
+            (line.writer.rank, line.hooked) = (Some(rank), true);
+        }
+        let in_traceback = self.assembler.push(&line, &mut self.completed);
+        self.keep_completed();
+        in_traceback
+    }
+
+    fn keep_completed(&mut self) {
+        for record in self.completed.drain(..) {
+            self.store.keep(record, &self.catalogue);
+        }
+    }
+
+    fn finish(mut self, mut cut_lines: Vec<u64>) -> Findings {
+        self.assembler.close_all(&mut self.completed);
+        self.keep_completed();
+        cut_lines.extend(&self.store.cut_lines);
+        let forgotten = self.store.forgotten;
+        let mut errors = self.store.into_findings(&self.catalogue);
+        let is_fragment = self.fragment.is_one(&self.outline);
+        if is_fragment && errors.iter().all(|error| error.rule.is_none()) {
+            errors.extend(self.fragment.recognise(&self.catalogue));
+        }
+        errors.sort_by_key(|error| error.at.line);
+        Findings { errors, facts: self.facts.finish(), outline: self.outline, is_fragment, cut_lines, forgotten }
+    }
+}
+
+/// Built once for the thousands of logs that share a catalogue.
+fn triggers_for(catalogue: &Arc<Catalogue>) -> Arc<Triggers> {
+    static BUILT: Mutex<Vec<(Weak<Catalogue>, Arc<Triggers>)>> = Mutex::new(Vec::new());
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    built.retain(|(owner, _)| owner.strong_count() > 0);
+    if let Some((_, triggers)) = built.iter().find(|(owner, _)| owner.as_ptr() == Arc::as_ptr(catalogue)) {
+        return Arc::clone(triggers);
+    }
+    let mut literals = catalogue.line_literals();
+    literals.extend(TRACEBACK_LITERALS.iter().copied().chain(facts::literals()));
+    let triggers = Arc::new(Triggers::new(literals));
+    built.push((Arc::downgrade(catalogue), Arc::clone(&triggers)));
+    triggers
 }

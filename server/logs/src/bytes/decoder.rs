@@ -44,8 +44,8 @@ impl Decoder {
             [0xEF, 0xBB, 0xBF, ..] => (Encoding::Bytes, 3),
             [0xFF, 0xFE, ..] => (Encoding::Utf16(u16::from_le_bytes), 2),
             [0xFE, 0xFF, ..] => (Encoding::Utf16(u16::from_be_bytes), 2),
-            [1.., 0, 1.., 0, ..] => (Encoding::Utf16(u16::from_le_bytes), 0),
-            [0, 1.., 0, 1.., ..] => (Encoding::Utf16(u16::from_be_bytes), 0),
+            [1..=255, 0, 1..=255, 0, ..] => (Encoding::Utf16(u16::from_le_bytes), 0),
+            [0, 1..=255, 0, 1..=255, ..] => (Encoding::Utf16(u16::from_be_bytes), 0),
             _ => (Encoding::Bytes, 0),
         };
         self.encoding = Some(encoding);

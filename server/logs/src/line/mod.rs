@@ -41,6 +41,8 @@ pub struct Line<'a> {
     pub writer: Writer,
     /// Has the prefix of PyTorch's exception hook, which prints only what nothing caught.
     pub hooked: bool,
+    /// Has a `[rank3]:` that PyTorch did not write. torchrun with `--role rank` puts a local rank there.
+    pub doubtful_rank: bool,
     /// The time in the line's own prefix.
     pub stamp: Option<Stamp>,
     /// The process or thread id in a glog header.
@@ -146,6 +148,7 @@ impl Lines {
             at: self.at,
             writer: prefix.writer,
             hooked: prefix.hooked,
+            doubtful_rank: prefix.doubtful_rank,
             stamp: prefix.stamp,
             logger_id: prefix.logger_id,
             triggered,

@@ -33,6 +33,7 @@ impl Writer {
 pub(crate) struct Prefix {
     pub(crate) writer: Writer,
     pub(crate) hooked: bool,
+    pub(crate) doubtful_rank: bool,
     pub(crate) stamp: Option<Stamp>,
     pub(crate) level: Option<Level>,
     pub(crate) logger_id: Option<u64>,
@@ -90,6 +91,7 @@ impl Prefix {
             self.writer.local_rank.get_or_insert(outer);
         }
         self.hooked = rest.starts_with(' ');
+        self.doubtful_rank = !self.hooked && self.writer.local_rank.is_none();
         Some(skip_one_space(rest))
     }
 
@@ -107,7 +109,7 @@ impl Prefix {
         let (place, rest) = span(skip_one_space(rest), |byte| byte != b']' && byte != b' ');
         let rest = rest.strip_prefix(']').filter(|_| place.contains(':'))?;
         (self.level, self.stamp, self.logger_id) = (Some(level), stamp.or(self.stamp), id.parse().ok());
-        self.from_torch = true;
+        (self.from_torch, self.doubtful_rank) = (true, false);
         Some(skip_one_space(rest))
     }
 

@@ -1,5 +1,7 @@
 //! One writer's unfinished record.
 
+use std::sync::Arc;
+
 use super::frame::{self, RichBox};
 use super::message::{self, Message};
 use super::shape::{self, Shape};
@@ -63,13 +65,12 @@ pub(super) struct Draft {
 
 impl Draft {
     pub(super) fn open(line: &Line<'_>, text: &str, shape: &Shape<'_>, lead: impl Fn() -> Lead) -> Option<Self> {
-        let own_lead = |kind| Lead { kind, named_rank: line.named_rank(), level: line.level() };
         let lead = match shape {
             // faulthandler's frames without their message are a dump on request, not a failure.
             Shape::Frame(frame) if !frame.function.is_empty() && !text.contains(", in ") => return None,
             Shape::Header { .. } | Shape::Frame(_) => lead(),
-            Shape::Opener(kind) => own_lead(*kind),
-            Shape::Other => own_lead(Kind::Line),
+            Shape::Opener(kind) => Lead::of(line, *kind),
+            Shape::Other => Lead::of(line, Kind::Line),
             Shape::Blank | Shape::Link | Shape::Owner(_) | Shape::Native => return None,
         };
         let mut draft = Self::new(line, lead);
@@ -89,16 +90,7 @@ impl Draft {
 
     fn new(line: &Line<'_>, lead: Lead) -> Self {
         Self {
-            record: Record {
-                kind: lead.kind,
-                writer: line.writer.clone(),
-                named_rank: lead.named_rank,
-                level: lead.level,
-                hooked: false,
-                garbled: false,
-                cut: false,
-                exceptions: Vec::new(),
-            },
+            record: Record::new(line.writer.clone(), lead),
             first_line: line.at.line,
             phase: Phase::Stack,
             style: Style::Python,
@@ -114,6 +106,10 @@ impl Draft {
 
     pub(super) fn is_line(&self) -> bool {
         self.record.kind == Kind::Line
+    }
+
+    pub(super) fn is_idle_since(&self, line: u64) -> bool {
+        !matches!(self.phase, Phase::Stack) && self.record.exceptions.last().is_some_and(|last| last.end_line < line)
     }
 
     pub(super) fn order(&self) -> (u64, &Writer) {
@@ -133,7 +129,7 @@ impl Draft {
             if self.record.kind != Kind::ForwardStack {
                 self.frames.reverse();
             }
-            last.frames = self.frames;
+            last.frames = self.frames.into();
         }
         done.push(self.record);
     }
@@ -290,12 +286,14 @@ impl Draft {
             // torch.compile names the user's line inside its message.
             Shape::Frame(frame) if is_traceback && last.text.contains("from user code:") => {
                 message.append(last, line, text);
-                last.frames.push(frame);
+                last.frames = last.frames.iter().cloned().chain([frame]).collect();
                 self.expects_source = true;
             }
             Shape::Frame(_) if is_traceback && line.hooked => message.append(last, line, text),
             Shape::Other if message.extend(last, line, text) => {
-                if let Some(frame) = last.frames.last_mut().filter(|_| std::mem::take(&mut self.expects_source)) {
+                if std::mem::take(&mut self.expects_source)
+                    && let Some(frame) = Arc::make_mut(&mut last.frames).last_mut()
+                {
                     frame.source = Some(text.trim().to_owned());
                 }
                 if matches!(self.style, Style::Rich(_)) {
@@ -393,7 +391,8 @@ impl Draft {
     fn start_message(&mut self, line: &Line<'_>, text: &str, message: &str) {
         let frames = std::mem::take(&mut self.frames);
         self.push_exception(line, message.to_owned(), frames);
-        self.record.hooked |= line.hooked;
+        self.record.fatal |= line.hooked && !self.is_line();
+        self.record.doubtful_rank = line.doubtful_rank;
         self.expects_source = false;
         self.phase = Phase::Message(Message::new(line, text, self.record.kind));
     }
@@ -402,7 +401,7 @@ impl Draft {
         let exceptions = &mut self.record.exceptions;
         exceptions.truncate(MOST_EXCEPTIONS - 1);
         let parent = self.parent.filter(|&parent| parent < exceptions.len());
-        exceptions.push(Exception { text, frames, at: line.at, end_line: line.at.line, parent, owner: self.owner.clone() });
+        exceptions.push(Exception { text, frames: frames.into(), at: line.at, end_line: line.at.line, parent, owner: self.owner.clone() });
     }
 
     /// A distributed checkpoint's error repeats the same traceback for every rank. One copy is kept.

@@ -7,6 +7,7 @@ mod overlap;
 mod shape;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use crate::line::{self, Level, Line, Position, Writer};
 use crate::text::head;
@@ -18,6 +19,8 @@ pub use shape::{find_exception, split_exception};
 
 /// Writers that can be in mid-record at once. Past it, all their records are closed.
 const MOST_DRAFTS: usize = 1 << 15;
+/// A record that has its message is closed once its writer has been silent for this many lines.
+const IDLE_LINES: u64 = 4096;
 
 /// A traceback with its whole chain, or a line with its continuation.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,14 +30,28 @@ pub struct Record {
     /// The rank and level that a logger gave the record, or the line that introduces it.
     pub named_rank: Option<u32>,
     pub level: Option<Level>,
-    /// Printed by PyTorch's exception hook, so nothing caught it.
-    pub hooked: bool,
+    /// Printed by PyTorch's exception hook or by Hydra, so the process ended with it.
+    pub fatal: bool,
+    /// The writer's rank may be a local one: see [`Line::doubtful_rank`].
+    pub doubtful_rank: bool,
     /// Mixed with another process's traceback, so its frames are a best guess.
     pub garbled: bool,
     /// Longer than [`crate::MOST_BYTES_KEPT`], so its middle was dropped.
     pub cut: bool,
     /// In printed order, and never empty.
     pub exceptions: Vec<Exception>,
+}
+
+impl Record {
+    /// A message that is known to be an exception's, with nothing around it.
+    pub fn pasted(exception: Exception) -> Self {
+        Self { exceptions: vec![exception], ..Self::new(Writer::default(), Lead::NONE) }
+    }
+
+    fn new(writer: Writer, Lead { kind, named_rank, level, fatal }: Lead) -> Self {
+        let exceptions = Vec::new();
+        Self { kind, writer, named_rank, level, fatal, doubtful_rank: false, garbled: false, cut: false, exceptions }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,7 +78,7 @@ pub struct Exception {
     /// `Type: message`, over several lines if it has them. For a [`Kind::Line`], the line.
     pub text: String,
     /// Outermost first.
-    pub frames: Vec<Frame>,
+    pub frames: Arc<[Frame]>,
     /// Where the text starts.
     pub at: Position,
     pub end_line: u64,
@@ -91,10 +108,20 @@ struct Lead {
     kind: Kind,
     named_rank: Option<u32>,
     level: Option<Level>,
+    fatal: bool,
+}
+
+impl Lead {
+    const NONE: Self = Self { kind: Kind::Traceback, named_rank: None, level: None, fatal: false };
+
+    fn of(line: &Line<'_>, kind: Kind) -> Self {
+        Self { kind, named_rank: line.named_rank(), level: line.level(), fatal: false }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
 pub struct Assembler {
+    pushed: u64,
     drafts: HashMap<Writer, Draft>,
     previous: PreviousLine,
 }
@@ -114,6 +141,10 @@ impl Assembler {
         if line.follows_gap || self.drafts.len() > MOST_DRAFTS {
             self.close_all(done);
         }
+        self.pushed += 1;
+        if self.pushed.is_multiple_of(IDLE_LINES) {
+            self.close_where(|draft| draft.is_idle_since(line.at.line.saturating_sub(IDLE_LINES)), done);
+        }
         let mut lead = None;
         let mut taken = false;
         if line.triggered || self.drafts.contains_key(&line.writer) {
@@ -126,7 +157,11 @@ impl Assembler {
     }
 
     pub fn close_all(&mut self, done: &mut Vec<Record>) {
-        let mut drafts: Vec<Draft> = self.drafts.drain().map(|(_, draft)| draft).collect();
+        self.close_where(|_| true, done);
+    }
+
+    fn close_where(&mut self, is_over: impl Fn(&Draft) -> bool, done: &mut Vec<Record>) {
+        let mut drafts: Vec<Draft> = self.drafts.extract_if(|_, draft| is_over(draft)).map(|(_, draft)| draft).collect();
         drafts.sort_by(|a, b| a.order().cmp(&b.order()));
         drafts.into_iter().for_each(|draft| draft.close(done));
     }
@@ -139,7 +174,7 @@ impl Assembler {
             Taken::No | Taken::Closed => {}
         }
         let shape = Shape::of(text);
-        let lead = || self.lead(line, text, &shape);
+        let lead = || self.lead(line, &shape);
         if matches!(shape, Shape::Header { .. }) {
             *header = Some(lead());
         }
@@ -157,19 +192,20 @@ impl Assembler {
         is_traceback
     }
 
-    fn lead(&self, line: &Line<'_>, text: &str, shape: &Shape<'_>) -> Lead {
+    fn lead(&self, line: &Line<'_>, shape: &Shape<'_>) -> Lead {
         let previous = &self.previous;
         let Shape::Header { before, .. } = shape else {
-            return previous.lead.unwrap_or(Lead { kind: Kind::Traceback, named_rank: None, level: None });
+            return previous.lead.unwrap_or(Lead::NONE);
         };
-        if let Some(level) = line.level().filter(|_| !before.contains("%|")) {
-            return Lead { kind: Kind::Traceback, named_rank: line::named_rank(text), level: Some(level) };
+        if !before.contains("%|") && (line.level().is_some() || line.named_rank().is_some()) {
+            return Lead::of(line, Kind::Traceback);
         }
-        let mut lead = Lead { kind: Kind::Traceback, named_rank: None, level: None };
+        let mut lead = Lead::NONE;
         if line.hooked || previous.writer.without_rank() != line.writer.without_rank() {
             return lead;
         }
         lead.kind = shape::kind_introduced_by(&previous.text);
+        lead.fatal = previous.text.starts_with("Error executing job with overrides");
         // A logger writes its line and the traceback at once. A line of progress just happens to come first.
         let level = previous.prefix_level.or_else(|| line::level(&previous.text)).filter(|&level| level > Level::Info);
         let named_rank = line::named_rank(&previous.text);

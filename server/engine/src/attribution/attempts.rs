@@ -1,0 +1,152 @@
+//! Cuts a job's logs where it was restarted. torchrun prints no banner there, so the cut is found from what follows
+//! a worker's end.
+
+use std::collections::HashMap;
+
+use firstfault_logs::Position;
+
+use super::grouping::Member;
+use crate::report::Category;
+use crate::rules::CollateralKind;
+use crate::scan::{Fact, Finding, Launcher, Noted};
+
+const MOST_ATTEMPTS: usize = 4;
+/// Steps after the end of a job that show a new one.
+const FRESH_STEPS: u64 = 2;
+/// torchrun's `--tee` holds back a few kilobytes of steps, and prints them after the errors.
+const MOST_HELD_BACK_LINES: u64 = 400;
+
+/// One try at running the job, across its logs.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Attempt<'a> {
+    pub parts: Vec<Part<'a>>,
+    /// The launcher exited, and did not restart its workers.
+    pub gave_up: bool,
+}
+
+/// The lines of one log that belong to one attempt.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Part<'a> {
+    pub member: Member<'a>,
+    /// The index of the member in its job.
+    pub index: usize,
+    pub errors: &'a [Finding],
+    pub facts: &'a [Noted],
+    pub end: Position,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Cut {
+    after: Position,
+    gave_up: bool,
+}
+
+/// The last attempt comes first.
+pub(super) fn split<'a>(members: &[Member<'a>]) -> Vec<Attempt<'a>> {
+    let last_redirected = members.iter().filter_map(|member| member.redirect).map(|it| it.attempt).max().unwrap_or(0);
+    let mut attempts = vec![Attempt::default(); MOST_ATTEMPTS];
+    for (index, &member) in members.iter().enumerate() {
+        let findings = member.findings();
+        let (mut errors, mut facts) = (&findings.errors[..], &findings.facts[..]);
+        let mut end = Cut { after: findings.outline.end, gave_up: false };
+        let mut cuts = cuts(member);
+        let age = member.redirect.map_or(0, |redirect| last_redirected - redirect.attempt);
+        for attempt in attempts.iter_mut().skip(age as usize) {
+            let cut = cuts.pop();
+            let line = cut.map_or(0, |cut| cut.after.line);
+            let (earlier_errors, own_errors) = errors.split_at(errors.partition_point(|error| error.at.line <= line));
+            let (earlier_facts, own_facts) = facts.split_at(facts.partition_point(|noted| noted.at.line <= line));
+            attempt.parts.push(Part { member, index, errors: own_errors, facts: own_facts, end: end.after });
+            attempt.gave_up |= end.gave_up;
+            let Some(cut) = cut else { break };
+            (errors, facts, end) = (earlier_errors, earlier_facts, cut);
+        }
+    }
+    attempts.retain(|attempt| !attempt.parts.is_empty());
+    attempts
+}
+
+/// A moment that bears on where an attempt ends.
+#[derive(Clone, Copy)]
+enum Mark<'a> {
+    AgentSawFailure(&'a Noted, Option<u64>),
+    Restart,
+    GaveUp,
+    /// The launcher's own traceback, or its signal to a worker.
+    Cleanup,
+    Error,
+}
+
+fn cuts(member: Member<'_>) -> Vec<Cut> {
+    let findings = member.findings();
+    let marks = marks(member);
+    let is_teed = findings.outline.highest_local_rank.is_some();
+    let mut cuts = Vec::new();
+    let mut ending: Option<Cut> = None;
+    let mut agents = HashMap::new();
+    for (at, mark) in marks.into_iter().chain([(findings.outline.end, Mark::Error)]) {
+        let is_fresh = |ended: &Cut| {
+            at.steps >= ended.after.steps + FRESH_STEPS && (!is_teed || at.line > ended.after.line + MOST_HELD_BACK_LINES)
+        };
+        if let Some(ended) = ending.take_if(|ended| is_fresh(ended) && !matches!(mark, Mark::GaveUp if !ended.gave_up)) {
+            cuts.push(ended);
+            agents.clear();
+        }
+        match mark {
+            Mark::AgentSawFailure(noted, id) => {
+                // An agent reports one failure for each attempt. Agents of several nodes can look alike, but not for long.
+                let earlier = agents.insert((&noted.writer, id), at).filter(|earlier| {
+                    id.is_some() && earlier.time.zip(at.time).is_some_and(|(then, now)| now.seconds_since(then) >= 2)
+                });
+                if let Some(after) = earlier {
+                    cuts.push(Cut { after, gave_up: false });
+                    agents.retain(|_, seen| *seen == at);
+                }
+                ending = Some(Cut { after: at, gave_up: false });
+            }
+            Mark::Restart => {
+                cuts.push(Cut { after: at, gave_up: false });
+                ending = None;
+                agents.clear();
+            }
+            Mark::GaveUp => {
+                ending = Some(Cut { after: at, gave_up: true });
+                agents.clear();
+            }
+            Mark::Cleanup | Mark::Error => {
+                if let Some(ended) = ending.as_mut().filter(|ended| ended.after.steps == at.steps && at != findings.outline.end) {
+                    ended.after = at;
+                }
+            }
+        }
+    }
+    cuts
+}
+
+fn marks<'a>(member: Member<'a>) -> Vec<(Position, Mark<'a>)> {
+    let findings = member.findings();
+    let facts = findings.facts.iter().filter_map(|noted| {
+        let mark = match &noted.fact {
+            Fact::Exit(exit) => match exit.launcher {
+                Launcher::TorchrunAgent(id) => Mark::AgentSawFailure(noted, id),
+                Launcher::Srun | Launcher::Lightning => Mark::Cleanup,
+                _ => Mark::GaveUp,
+            },
+            Fact::Restart => Mark::Restart,
+            Fact::Signalled { .. } => Mark::Cleanup,
+            _ => return None,
+        };
+        Some((noted.at, mark))
+    });
+    let errors = findings.errors.iter().map(|error| {
+        let mark = match error.rule.as_deref() {
+            Some(rule) if rule.collateral == Some(CollateralKind::Launcher) && !error.frames.is_empty() => Mark::GaveUp,
+            Some(rule) if rule.category == Category::Scheduler && error.text.contains("CANCELLED AT") => Mark::GaveUp,
+            _ => Mark::Error,
+        };
+        (error.at, mark)
+    });
+    let mut marks: Vec<_> = facts.chain(errors).collect();
+    marks.sort_by_key(|(at, _)| at.line);
+    marks
+}

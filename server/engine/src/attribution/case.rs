@@ -1,0 +1,200 @@
+//! The evidence of one attempt, with ranks resolved.
+
+use std::collections::{BTreeSet, HashSet};
+
+use firstfault_logs::Kind;
+
+use super::attempts::{Attempt, Part};
+use super::event::{Ending, Event, Grade, Place};
+use super::roster::Roster;
+use crate::rules::CollateralKind;
+use crate::scan::{Fact, Finding, Launcher, Noted};
+
+/// Steps after an error that show that the job went on. One more step may already have been under way.
+const STEPS_TO_SURVIVE: u64 = 2;
+/// A job that ends prints fewer lines than this after its last error.
+const MOST_PARTING_LINES: u64 = 100;
+const SECONDS_TO_SURVIVE: i64 = 120;
+
+pub(super) struct Case<'a> {
+    pub parts: &'a [Part<'a>],
+    pub roster: &'a Roster,
+    /// By log, then by line.
+    pub events: Vec<Event<'a>>,
+    pub endings: Vec<Ending<'a>>,
+    /// The ranks that say that a peer is gone or late.
+    pub victims: BTreeSet<u32>,
+}
+
+/// A fact, with its place and the rank that printed it.
+pub(super) struct Statement<'a> {
+    pub place: Place<'a>,
+    pub rank: Option<u32>,
+    pub fact: &'a Fact,
+}
+
+impl<'a> Case<'a> {
+    pub fn new(attempt: &'a Attempt<'a>, roster: &'a Roster) -> Self {
+        let parts = &attempt.parts[..];
+        let elsewhere = Elsewhere::of(parts);
+        let events: Vec<Event<'a>> = parts.iter().flat_map(|part| events(part, roster, elsewhere)).collect();
+        let blaming = events.iter().filter(|event| event.blames_peer() && !event.went_on);
+        let victims = blaming.flat_map(|event| event.ranks.iter().copied()).collect();
+        let endings = parts.iter().flat_map(|part| endings(part, roster)).collect();
+        Self { parts, roster, events, endings, victims }
+    }
+
+    pub fn statements(&self) -> impl Iterator<Item = Statement<'a>> + '_ {
+        self.parts.iter().flat_map(move |part| {
+            part.facts.iter().map(move |Noted { at, writer, fact }| Statement {
+                place: Place { at: *at, ..start(part) },
+                rank: self.roster.of_writer(part.index, &part.member, writer),
+                fact,
+            })
+        })
+    }
+
+    /// The errors that the job did not get past.
+    pub fn last_events(&self) -> impl Iterator<Item = &Event<'a>> + Clone {
+        self.events.iter().filter(|event| !event.went_on)
+    }
+
+    pub fn exit_code(&self) -> Option<i32> {
+        self.parts.iter().find_map(|part| part.member.log.run.as_ref()?.exit_code)
+    }
+
+    pub fn has_finished(&self) -> bool {
+        self.exit_code() == Some(0) || self.statements().any(|statement| *statement.fact == Fact::Finished)
+    }
+
+    pub fn has_failed(&self) -> bool {
+        let exit_code = self.exit_code();
+        let proves_failure = |event: &Event<'_>| {
+            let counts = event.is_own() || event.collateral().is_some_and(|kind| kind != CollateralKind::Teardown);
+            match event.grade {
+                Grade::Fatal => !event.went_on || !self.has_finished(),
+                Grade::Uncaught => !event.went_on && (counts || event.collateral().is_some()),
+                Grade::Logged => !event.went_on && counts && exit_code != Some(0),
+                Grade::Clue => false,
+            }
+        };
+        exit_code.is_some_and(|code| code != 0)
+            || self.endings.iter().any(|ending| ending.exit.code != 0)
+            || self.events.iter().any(proves_failure)
+    }
+
+    /// The deaths by a signal that neither the launcher nor another error accounts for.
+    pub fn deaths(&self) -> Vec<&Ending<'a>> {
+        // NCCL's watchdog aborts a process that has lost its peers.
+        let has_watchdog = self.last_events().any(|event| event.blames_peer() && event.finding.frames.is_empty());
+        let is_death = |ending: &&Ending<'_>| {
+            let is_watchdog = ending.exit.code == -6 && has_watchdog && (ending.rank.is_none() || self.victims.is_empty());
+            ending.exit.code < 0 && !ending.solicited && !is_watchdog && ending.rank.is_none_or(|rank| !self.victims.contains(&rank))
+        };
+        // A launcher's own death follows from its workers'.
+        let has_inner = self.endings.iter().any(|ending| ending.exit.launcher.is_per_node());
+        self.endings.iter().filter(|ending| ending.exit.launcher.is_per_node() || !has_inner).filter(is_death).collect()
+    }
+
+    /// Whether some traceback that blames a peer could be any rank's.
+    pub fn has_nameless_victim(&self) -> bool {
+        self.last_events().any(|event| event.blames_peer() && event.ranks.is_empty() && event.finding.kind == Kind::Traceback)
+    }
+
+    /// The ranks that are known to exist and blame no peer.
+    pub fn silent_ranks(&self) -> Vec<u32> {
+        // torchrun before 2.9 leaves the workers that it ended out of its summary.
+        let workers = self.statements().filter_map(|statement| match statement.fact {
+            Fact::Signalled { pid, .. } => Some(*pid),
+            Fact::Exit(exit) if exit.launcher.is_per_node() => exit.pid,
+            _ => None,
+        });
+        let started = workers.collect::<HashSet<_>>().len() as u32;
+        let size = self.roster.declared_size.unwrap_or(self.roster.least_size.max(started));
+        (0..size).filter(|rank| !self.victims.contains(rank)).collect()
+    }
+}
+
+fn start<'a>(part: &Part<'a>) -> Place<'a> {
+    Place { log: part.index, path: &part.member.log.path, at: Default::default() }
+}
+
+/// What the job's other logs show, for an error stream that has no steps of its own.
+#[derive(Clone, Copy)]
+struct Elsewhere {
+    finished: bool,
+    last_step: Option<firstfault_logs::Stamp>,
+}
+
+impl Elsewhere {
+    fn of(parts: &[Part<'_>]) -> Self {
+        let last_steps = parts.iter().filter_map(|part| part.member.findings().outline.last_steps[1]?.time);
+        Self {
+            finished: parts.iter().flat_map(|part| part.facts).any(|noted| noted.fact == Fact::Finished),
+            last_step: last_steps.reduce(|a, b| if a.seconds_since(b) > 0 { a } else { b }),
+        }
+    }
+}
+
+fn events<'a>(part: &Part<'a>, roster: &Roster, elsewhere: Elsewhere) -> Vec<Event<'a>> {
+    let finished = part.facts.iter().rfind(|noted| noted.fact == Fact::Finished).map(|noted| noted.at.line);
+    let exit = part.facts.iter().find(|noted| matches!(noted.fact, Fact::Exit(_)));
+    // Steps that are printed after a launcher saw a failure were held in a buffer.
+    let steps = exit.map_or(part.end.steps, |noted| noted.at.steps);
+    let last_error = part.errors.iter().map(|error| error.end_line).max().unwrap_or(0);
+    let runs_on = exit.is_none() && part.end.line > last_error + MOST_PARTING_LINES;
+
+    let event = |finding: &'a Finding| {
+        let grade = Grade::of(finding, part.member.findings().is_fragment);
+        let stepped = steps >= finding.at.steps + STEPS_TO_SURVIVE;
+        let stepped_elsewhere = (elsewhere.last_step.zip(finding.at.time))
+            .is_some_and(|(step, error)| part.end.steps == 0 && step.seconds_since(error) > SECONDS_TO_SURVIVE && finding.level.is_some());
+        let has_finished = finished.map_or(elsewhere.finished, |line| line > finding.at.line);
+        // A job script announces the end of training whether or not it failed, so that clears only a handled error.
+        let is_handled = grade >= Grade::Logged && !finding.rule.as_ref().is_some_and(|rule| rule.collateral.is_some() && !rule.survivable && finding.level.is_some_and(|level| level == firstfault_logs::Level::Error));
+        let went_on = stepped || is_handled && exit.is_none() && (stepped_elsewhere || has_finished || runs_on && finding.kind != Kind::Line);
+        let ranks = roster.ranks_of_error(part.index, &part.member, finding);
+        Event { place: Place { at: finding.at, ..start(part) }, finding, ranks, grade, went_on }
+    };
+    let mut events: Vec<Event<'a>> = part.errors.iter().map(event).collect();
+    for event in &mut events {
+        if event.is_launchers() {
+            event.ranks.clear();
+        }
+        // A step that other ranks print later does not undo a lost peer.
+        event.went_on &= !(event.grade == Grade::Fatal && event.blames_peer());
+    }
+    events
+}
+
+fn endings<'a>(part: &Part<'a>, roster: &Roster) -> Vec<Ending<'a>> {
+    let mut signalled = HashSet::new();
+    let mut first_of_srun = None;
+    let mut endings: Vec<Ending<'a>> = Vec::new();
+    let summarised: HashSet<_> = (part.facts.iter())
+        .filter_map(|noted| if let Fact::Exit(exit) = &noted.fact { Some(exit) } else { None })
+        .filter(|exit| exit.launcher == Launcher::TorchrunSummary)
+        .map(|exit| (exit.pid, exit.local_rank, exit.rank))
+        .collect();
+    let summarised: std::collections::HashMap<_, _> = summarised.into_iter().map(|(pid, local, rank)| ((pid, local), rank)).collect();
+    for Noted { at, writer, fact } in part.facts {
+        match fact {
+            Fact::Signalled { pid, forced } => drop(signalled.insert((*pid, *forced))),
+            Fact::Exit(exit) => {
+                let was_sent = |forced| exit.pid.is_some_and(|pid| signalled.contains(&(pid, forced)));
+                // After its first failure, srun ends the other tasks.
+                let is_later = exit.launcher == Launcher::Srun && *first_of_srun.get_or_insert(at.line) != at.line;
+                let solicited = match exit.code {
+                    -15 | -2 | -1 => !exit.blamed || was_sent(false),
+                    -9 => was_sent(true) || is_later,
+                    _ => false,
+                };
+                let in_summary = summarised.get(&(exit.pid, exit.local_rank)).copied().flatten();
+                let rank = exit.rank.or(in_summary).or_else(|| roster.of_exit(part.index, writer, exit));
+                endings.push(Ending { place: Place { at: *at, ..start(part) }, exit, rank, solicited });
+            }
+            _ => {}
+        }
+    }
+    endings
+}

@@ -1,0 +1,200 @@
+//! Decides which logs belong to one job. Names decide where they are clear, and contents where they are not.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use super::names::{self, Redirect};
+use super::{Log, history};
+use crate::rules::CollateralKind;
+use crate::scan::{Fact, Findings, Launcher};
+
+/// Logs of one job were written at the same time, give or take a collective's timeout.
+const SAME_TIME_SECONDS: i64 = 35 * 60;
+/// A larger number in a file's name is a job id or a date.
+const HIGHEST_INDEX_START: u64 = 1;
+
+/// A log, and what its path says about its writer.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Member<'a> {
+    pub log: &'a Log,
+    pub redirect: Option<Redirect<'a>>,
+    /// The rank that wrote the whole file.
+    pub rank: Option<u32>,
+}
+
+type Group<'a> = Vec<Member<'a>>;
+
+impl<'a> Member<'a> {
+    fn new(log: &'a Log) -> Self {
+        let rank = names::rank(&log.path).filter(|&rank| {
+            let is_only_writer = log.findings.outline.ranks.is_none_or(|ranks| ranks == (rank, rank));
+            is_only_writer && !has_launcher(&log.findings)
+        });
+        Self { log, redirect: names::redirect(&log.path), rank }
+    }
+
+    pub fn findings(&self) -> &'a Findings {
+        &self.log.findings
+    }
+}
+
+pub(super) fn jobs(logs: &[Log], one_job: bool) -> Vec<Group<'_>> {
+    let mut members: Group<'_> = logs.iter().map(Member::new).collect();
+    members.sort_by_key(|member| &member.log.path);
+    if one_job {
+        return if members.is_empty() { Vec::new() } else { vec![members] };
+    }
+    let (recorded, files): (Group<'_>, Group<'_>) = members.into_iter().partition(|member| member.log.run.is_some());
+
+    let mut named: BTreeMap<PathBuf, Group<'_>> = BTreeMap::new();
+    for member in files {
+        let name = member.redirect.map_or_else(|| names::without_process(&names::stem(&member.log.path)), |it| it.run.into());
+        named.entry(name).or_default().push(member);
+    }
+    let mut groups = join_complementary(adopt_agents(join_numbered(named)));
+    groups.extend(recorded.into_iter().map(|member| vec![member]));
+    for member in groups.iter_mut().filter(|group| group.len() == 1).flatten() {
+        // Alone, `rank8.log` may as well be a run with adapters of rank 8.
+        member.rank = None;
+    }
+    groups
+}
+
+/// The log that stands for the job: the launcher's, or else the first.
+pub(super) fn main_log<'a>(members: &[Member<'a>]) -> &'a Log {
+    members.iter().find(|member| has_launcher(member.findings())).unwrap_or(&members[0]).log
+}
+
+/// `train-0.log` and `train-1.log` may be two ranks or two runs.
+fn join_numbered(named: BTreeMap<PathBuf, Group<'_>>) -> Vec<Group<'_>> {
+    let mut groups = Vec::new();
+    let mut families: BTreeMap<PathBuf, Vec<(u64, Group<'_>)>> = BTreeMap::new();
+    for (name, group) in named {
+        match names::split_last_number(&name).filter(|_| group[0].redirect.is_none()) {
+            Some((family, number)) => families.entry(family).or_default().push((number, group)),
+            None => groups.push(group),
+        }
+    }
+    for mut family in families.into_values() {
+        family.sort_by_key(|(number, _)| *number);
+        let spans = || family.iter().filter_map(|(number, group)| Some((*number, ranks(group)?)));
+        let numbers_are_ranks = spans().all(|(number, (low, high))| number == u64::from(low) && low == high);
+        let is_one_job = family.len() > 1
+            && family[0].0 <= HIGHEST_INDEX_START
+            && spans().zip(spans().skip(1)).all(|((_, earlier), (_, later))| earlier.1 < later.0)
+            && (numbers_are_ranks && spans().any(|(number, _)| number > 0) || family.iter().any(|(_, group)| blames_peer(group)))
+            && family.iter().all(|(_, group)| at_same_time(group, &family[0].1) != Some(false));
+        if !is_one_job {
+            groups.extend(family.into_iter().map(|(_, group)| group));
+            continue;
+        }
+        let names_ranks = numbers_are_ranks && spans().any(|(number, _)| number > 0);
+        let numbered = family.into_iter().flat_map(|(number, group)| {
+            let rank = u32::try_from(number).ok().filter(|_| names_ranks);
+            group.into_iter().map(move |member| Member { rank: member.rank.or(rank), ..member })
+        });
+        groups.push(numbered.collect());
+    }
+    groups
+}
+
+/// A launcher whose workers write files of their own leaves a log with exits and no errors. It joins the nearest.
+fn adopt_agents(groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
+    let is_of_workers = |group: &Group<'_>| group.iter().all(|it| it.redirect.is_some() || it.rank.is_some());
+    let (mut workers, others): (Vec<_>, Vec<_>) = groups.into_iter().partition(is_of_workers);
+    let mut adopted = vec![false; workers.len()];
+    let mut rest = Vec::new();
+    for agent in others {
+        let folder = agent[0].log.path.parent().unwrap_or(Path::new(""));
+        let is_agent = agent.iter().any(|member| has_launcher(member.findings()));
+        let near = workers.iter().enumerate().filter(|(index, group)| {
+            is_agent && !adopted[*index] && group[0].log.path.starts_with(folder) && may_have_launched(&agent, group)
+        });
+        match near.min_by_key(|(_, group)| (history::end(group) - history::end(&agent)).abs()) {
+            Some((index, _)) => {
+                adopted[index] = true;
+                workers[index].extend(agent);
+            }
+            None => rest.push(agent),
+        }
+    }
+    workers.extend(rest);
+    workers
+}
+
+fn may_have_launched(agent: &Group<'_>, workers: &Group<'_>) -> bool {
+    let messages = |group: &Group<'_>| -> BTreeSet<String> {
+        let errors = group.iter().flat_map(|member| &member.findings().errors);
+        errors.filter(|error| error.writer.rank.is_some()).map(|error| error.text.clone()).collect()
+    };
+    // With `--tee` the launcher's log repeats the workers' errors, and has no others.
+    at_same_time(agent, workers) != Some(false) && messages(agent).is_subset(&messages(workers))
+}
+
+/// Logs named after their hosts: in one folder, written at one time, by different ranks.
+fn join_complementary(mut groups: Vec<Group<'_>>) -> Vec<Group<'_>> {
+    let folder = |group: &Group<'_>| {
+        let path = group[0].redirect.map_or(group[0].log.path.as_path(), |redirect| redirect.run);
+        path.parent().map(Path::to_path_buf)
+    };
+    groups.sort_by_cached_key(|group| (folder(group), ranks(group)));
+    let mut joined: Vec<(Group<'_>, Option<(u32, u32)>)> = Vec::new();
+    for group in groups {
+        let span = ranks(&group);
+        let is_rest_of = |earlier: &Group<'_>, earlier_span: Option<(u32, u32)>| {
+            earlier_span.zip(span).is_some_and(|(earlier, later)| earlier.1 < later.0)
+                && folder(earlier) == folder(&group)
+                && at_same_time(&earlier[..1], &group) == Some(true)
+                && (blames_peer(&group) || blames_peer(earlier))
+                && !are_different_slurm_jobs(earlier, &group)
+        };
+        // Only the last few can match, as a folder of many runs would otherwise cost quadratic time.
+        match joined.iter_mut().rev().take(16).find(|(earlier, span)| is_rest_of(earlier, *span)) {
+            Some((earlier, earlier_span)) => {
+                earlier.extend(group);
+                *earlier_span = earlier_span.zip(span).map(|(earlier, later)| (earlier.0, later.1));
+            }
+            None => joined.push((group, span)),
+        }
+    }
+    joined.into_iter().map(|(group, _)| group).collect()
+}
+
+fn are_different_slurm_jobs(a: &Group<'_>, b: &Group<'_>) -> bool {
+    let id = |group: &Group<'_>| {
+        let name = group[0].log.path.file_name()?.to_str()?;
+        let shortest = if name.starts_with("slurm") { 1 } else { 5 };
+        name.split(|each: char| !each.is_ascii_digit()).find(|digits| digits.len() >= shortest).map(str::to_owned)
+    };
+    id(a) != id(b)
+}
+
+/// The lowest and highest global rank in the logs.
+fn ranks(group: &[Member<'_>]) -> Option<(u32, u32)> {
+    let spans = group.iter().flat_map(|member| {
+        let exits = member.findings().facts.iter().filter_map(|noted| match &noted.fact {
+            Fact::Exit(exit) => exit.rank.map(|rank| (rank, rank)),
+            _ => None,
+        });
+        exits.chain(member.findings().outline.ranks)
+    });
+    spans.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))
+}
+
+fn blames_peer(group: &[Member<'_>]) -> bool {
+    let kinds = group.iter().flat_map(|member| &member.findings().errors).filter_map(|error| error.rule.as_ref()?.collateral);
+    kinds.into_iter().any(|kind| matches!(kind, CollateralKind::PeerGone | CollateralKind::PeerAbsent))
+}
+
+/// `None` when either prints no times.
+fn at_same_time(a: &[Member<'_>], b: &[Member<'_>]) -> Option<bool> {
+    let (a, b) = (history::period(a)?, history::period(b)?);
+    Some(a.0 <= b.1 + SAME_TIME_SECONDS && b.0 <= a.1 + SAME_TIME_SECONDS)
+}
+
+fn has_launcher(findings: &Findings) -> bool {
+    findings.facts.iter().any(|noted| match &noted.fact {
+        Fact::Exit(exit) => exit.launcher != Launcher::Shell,
+        fact => matches!(fact, Fact::Signalled { .. }),
+    })
+}
