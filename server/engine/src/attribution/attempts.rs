@@ -86,9 +86,11 @@ fn cuts(member: Member<'_>) -> Vec<Cut> {
     let mut agents = HashMap::new();
     for (at, mark) in marks.into_iter().chain([(findings.outline.end, Mark::Error)]) {
         let is_fresh = |ended: &Cut| {
-            at.steps >= ended.after.steps + FRESH_STEPS && (!is_teed || at.line > ended.after.line + MOST_HELD_BACK_LINES)
+            at.steps >= ended.after.steps + FRESH_STEPS
+                && (!is_teed || at.line > ended.after.line + MOST_HELD_BACK_LINES)
         };
-        if let Some(ended) = ending.take_if(|ended| is_fresh(ended) && !matches!(mark, Mark::GaveUp if !ended.gave_up)) {
+        if let Some(ended) = ending.take_if(|ended| is_fresh(ended) && !matches!(mark, Mark::GaveUp if !ended.gave_up))
+        {
             cuts.push(ended);
             agents.clear();
         }
@@ -114,7 +116,9 @@ fn cuts(member: Member<'_>) -> Vec<Cut> {
                 agents.clear();
             }
             Mark::Cleanup | Mark::Error => {
-                if let Some(ended) = ending.as_mut().filter(|ended| ended.after.steps == at.steps && at != findings.outline.end) {
+                if let Some(ended) =
+                    ending.as_mut().filter(|ended| ended.after.steps == at.steps && at != findings.outline.end)
+                {
                     ended.after = at;
                 }
             }

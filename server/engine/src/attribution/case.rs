@@ -88,8 +88,12 @@ impl<'a> Case<'a> {
         // NCCL's watchdog aborts a process that has lost its peers.
         let has_watchdog = self.last_events().any(|event| event.blames_peer() && event.finding.frames.is_empty());
         let is_death = |ending: &&Ending<'_>| {
-            let is_watchdog = ending.exit.code == -6 && has_watchdog && (ending.rank.is_none() || self.victims.is_empty());
-            ending.exit.code < 0 && !ending.solicited && !is_watchdog && ending.rank.is_none_or(|rank| !self.victims.contains(&rank))
+            let is_watchdog =
+                ending.exit.code == -6 && has_watchdog && (ending.rank.is_none() || self.victims.is_empty());
+            ending.exit.code < 0
+                && !ending.solicited
+                && !is_watchdog
+                && ending.rank.is_none_or(|rank| !self.victims.contains(&rank))
         };
         // A launcher's own death follows from its workers'.
         let has_inner = self.endings.iter().any(|ending| ending.exit.launcher.is_per_node());
@@ -98,7 +102,8 @@ impl<'a> Case<'a> {
 
     /// Whether some traceback that blames a peer could be any rank's.
     pub fn has_nameless_victim(&self) -> bool {
-        self.last_events().any(|event| event.blames_peer() && event.ranks.is_empty() && event.finding.kind == Kind::Traceback)
+        self.last_events()
+            .any(|event| event.blames_peer() && event.ranks.is_empty() && event.finding.kind == Kind::Traceback)
     }
 
     /// The ranks that are known to exist and blame no peer.
@@ -147,12 +152,21 @@ fn events<'a>(part: &Part<'a>, roster: &Roster, elsewhere: Elsewhere) -> Vec<Eve
     let event = |finding: &'a Finding| {
         let grade = Grade::of(finding, part.member.findings().is_fragment);
         let stepped = steps >= finding.at.steps + STEPS_TO_SURVIVE;
-        let stepped_elsewhere = (elsewhere.last_step.zip(finding.at.time))
-            .is_some_and(|(step, error)| part.end.steps == 0 && step.seconds_since(error) > SECONDS_TO_SURVIVE && finding.level.is_some());
+        let stepped_elsewhere = (elsewhere.last_step.zip(finding.at.time)).is_some_and(|(step, error)| {
+            part.end.steps == 0 && step.seconds_since(error) > SECONDS_TO_SURVIVE && finding.level.is_some()
+        });
         let has_finished = finished.map_or(elsewhere.finished, |line| line > finding.at.line);
         // A job script announces the end of training whether or not it failed, so that clears only a handled error.
-        let is_handled = grade >= Grade::Logged && !finding.rule.as_ref().is_some_and(|rule| rule.collateral.is_some() && !rule.survivable && finding.level.is_some_and(|level| level == firstfault_logs::Level::Error));
-        let went_on = stepped || is_handled && exit.is_none() && (stepped_elsewhere || has_finished || runs_on && finding.kind != Kind::Line);
+        let is_handled = grade >= Grade::Logged
+            && !finding.rule.as_ref().is_some_and(|rule| {
+                rule.collateral.is_some()
+                    && !rule.survivable
+                    && finding.level.is_some_and(|level| level == firstfault_logs::Level::Error)
+            });
+        let went_on = stepped
+            || is_handled
+                && exit.is_none()
+                && (stepped_elsewhere || has_finished || runs_on && finding.kind != Kind::Line);
         let ranks = roster.ranks_of_error(part.index, &part.member, finding);
         Event { place: Place { at: finding.at, ..start(part) }, finding, ranks, grade, went_on }
     };
@@ -176,7 +190,8 @@ fn endings<'a>(part: &Part<'a>, roster: &Roster) -> Vec<Ending<'a>> {
         .filter(|exit| exit.launcher == Launcher::TorchrunSummary)
         .map(|exit| (exit.pid, exit.local_rank, exit.rank))
         .collect();
-    let summarised: std::collections::HashMap<_, _> = summarised.into_iter().map(|(pid, local, rank)| ((pid, local), rank)).collect();
+    let summarised: std::collections::HashMap<_, _> =
+        summarised.into_iter().map(|(pid, local, rank)| ((pid, local), rank)).collect();
     for Noted { at, writer, fact } in part.facts {
         match fact {
             Fact::Signalled { pid, forced } => drop(signalled.insert((*pid, *forced))),

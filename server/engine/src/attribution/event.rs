@@ -128,7 +128,10 @@ impl<'a> Event<'a> {
     pub fn exception_type(&self) -> Option<&'a str> {
         let text = &self.finding.text;
         let start = if self.finding.kind == Kind::Line { firstfault_logs::find_exception(text)? } else { 0 };
-        text[start..].lines().next().map(|line| line.split_once(": ").map_or(line.trim_end_matches(':'), |(name, _)| name))
+        text[start..]
+            .lines()
+            .next()
+            .map(|line| line.split_once(": ").map_or(line.trim_end_matches(':'), |(name, _)| name))
     }
 
     /// The deepest frame outside installed packages.

@@ -43,13 +43,15 @@ pub(super) fn failure(case: &Case<'_>, verdict: Verdict<'_>, catalogue: &Catalog
 /// What a job that has not failed should still hear of: its warnings, and the tracebacks that it got past.
 pub(super) fn survived(case: &Case<'_>, catalogue: &Catalogue) -> Vec<Fault> {
     let warnings = distinct(case.events.iter().filter(|event| is_warning(event)), usize::MAX);
-    let is_handled = |event: &&Event<'_>| event.is_own() && matches!(event.finding.kind, Kind::Traceback | Kind::Thread);
+    let is_handled =
+        |event: &&Event<'_>| event.is_own() && matches!(event.finding.kind, Kind::Traceback | Kind::Thread);
     let handled = distinct(case.events.iter().filter(is_handled), MOST_OTHER_ERRORS);
     let fault = |alike: Vec<&Event<'_>>| {
         let verdict = Verdict { ranks: ranks_of(&alike), ..Verdict::new(Root::Error(alike[0])) };
         let mut fault = describe(case, &verdict, catalogue);
         if !is_warning(alike[0]) {
-            let times: u64 = alike.iter().map(|it| u64::from(it.finding.repeats) + u64::from(it.finding.survived_before)).sum();
+            let times: u64 =
+                alike.iter().map(|it| u64::from(it.finding.repeats) + u64::from(it.finding.survived_before)).sum();
             let how_often = if times == 1 { "once".to_owned() } else { format!("{times} times") };
             fault.incident.severity = Severity::Info;
             fault.incident.evidence.push(format!("it was printed {how_often}, and the job went on"));
@@ -86,7 +88,9 @@ fn describe(case: &Case<'_>, verdict: &Verdict<'_>, catalogue: &Catalogue) -> Fa
         Root::Error(Event { place, finding, .. }) => {
             (place, finding.end_line, &finding.text, Some(&finding.frames), finding.writer.host.as_deref())
         }
-        Root::Exit(ending) => (&ending.place, ending.place.at.line, &ending.exit.text, None, ending.exit.host.as_deref()),
+        Root::Exit(ending) => {
+            (&ending.place, ending.place.at.line, &ending.exit.text, None, ending.exit.host.as_deref())
+        }
     };
     let (mut incident, captures) = match (&verdict.diagnosis, verdict.root) {
         (None, Root::Error(event)) => recognised(event, catalogue),
@@ -98,7 +102,8 @@ fn describe(case: &Case<'_>, verdict: &Verdict<'_>, catalogue: &Catalogue) -> Fa
     };
 
     let mut hosts: BTreeSet<&str> = verdict.ranks.iter().filter_map(|&rank| case.roster.host(rank)).collect();
-    let is_culprits_line = !matches!(verdict.root, Root::Error(event) if event.collateral().is_some() || verdict.diagnosis.is_some());
+    let is_culprits_line =
+        !matches!(verdict.root, Root::Error(event) if event.collateral().is_some() || verdict.diagnosis.is_some());
     if hosts.is_empty() && is_culprits_line {
         hosts.extend(own_host);
     }
@@ -141,10 +146,15 @@ fn by_id(catalogue: &Catalogue, id: &str, captures: &Captures) -> Incident {
 }
 
 fn collateral(case: &Case<'_>, verdict: &Verdict<'_>) -> Vec<Collateral> {
-    let is_root = |event: &Event<'_>| matches!(verdict.root, Root::Error(root) if root.is_same_fault(event) && root.is_own());
-    let follows = |event: &&Event<'_>| event.collateral().is_some() || event.is_own() && event.is_about_peers() && !is_root(event);
-    let errors = case.last_events().filter(follows).filter_map(|it| Some((it.rule()?.id.as_str(), it.place, &it.ranks[..])));
-    let ended = case.endings.iter().filter(|ending| ending.solicited).map(|it| (LAUNCHER, it.place, it.rank.as_slice()));
+    let is_root =
+        |event: &Event<'_>| matches!(verdict.root, Root::Error(root) if root.is_same_fault(event) && root.is_own());
+    let follows = |event: &&Event<'_>| {
+        event.collateral().is_some() || event.is_own() && event.is_about_peers() && !is_root(event)
+    };
+    let errors =
+        case.last_events().filter(follows).filter_map(|it| Some((it.rule()?.id.as_str(), it.place, &it.ranks[..])));
+    let ended =
+        case.endings.iter().filter(|ending| ending.solicited).map(|it| (LAUNCHER, it.place, it.rank.as_slice()));
 
     let mut by_rule: BTreeMap<&str, (Place<'_>, BTreeSet<u32>)> = BTreeMap::new();
     for (rule, place, ranks) in errors.chain(ended) {
@@ -166,15 +176,28 @@ fn collateral(case: &Case<'_>, verdict: &Verdict<'_>) -> Vec<Collateral> {
 
 /// Says so, and why, when the launcher blames another rank.
 fn disagreement(case: &Case<'_>, verdict: &Verdict<'_>) -> Option<String> {
-    let exits = case.endings.iter().filter(|ending| ending.exit.blamed).filter_map(|it| Some((it.exit.launcher.name(), it.rank?)));
+    let exits = case
+        .endings
+        .iter()
+        .filter(|ending| ending.exit.blamed)
+        .filter_map(|it| Some((it.exit.launcher.name(), it.rank?)));
     let spawned = case.last_events().filter(|event| matches!(event.finding.owner, firstfault_logs::Owner::Spawned(_)));
-    let blamed: Vec<(&str, u32)> = exits.chain(spawned.filter_map(|event| Some(("mp.spawn", *event.ranks.first()?)))).collect();
-    let wrong: BTreeSet<u32> =
-        blamed.iter().map(|(_, rank)| *rank).filter(|rank| case.victims.contains(rank) && !verdict.ranks.contains(rank)).collect();
-    let timed_out = case.last_events().any(|it| it.collateral() == Some(CollateralKind::PeerAbsent) && it.ranks.iter().any(|rank| wrong.contains(rank)));
+    let blamed: Vec<(&str, u32)> =
+        exits.chain(spawned.filter_map(|event| Some(("mp.spawn", *event.ranks.first()?)))).collect();
+    let wrong: BTreeSet<u32> = blamed
+        .iter()
+        .map(|(_, rank)| *rank)
+        .filter(|rank| case.victims.contains(rank) && !verdict.ranks.contains(rank))
+        .collect();
+    let timed_out = case.last_events().any(|it| {
+        it.collateral() == Some(CollateralKind::PeerAbsent) && it.ranks.iter().any(|rank| wrong.contains(rank))
+    });
     let symptom = if timed_out { "timed out waiting for a peer" } else { "lost a connection to a peer" };
     let (launcher, _) = blamed.first().filter(|_| !wrong.is_empty())?;
-    Some(format!("{launcher} blames {}, which only {symptom}: it names the first process to exit on each node", who(&wrong)))
+    Some(format!(
+        "{launcher} blames {}, which only {symptom}: it names the first process to exit on each node",
+        who(&wrong)
+    ))
 }
 
 /// Other ranks' own fatal errors, which may follow from the root or be independent of it.
@@ -182,7 +205,12 @@ fn other_errors(case: &Case<'_>, verdict: &Verdict<'_>) -> Vec<String> {
     let is_other = |event: &&Event<'_>| {
         let is_root = matches!(verdict.root, Root::Error(root) if root.is_same_fault(event));
         let is_culprits = !event.ranks.is_empty() && event.ranks.iter().all(|rank| verdict.ranks.contains(rank));
-        event.is_own() && event.grade <= Grade::Uncaught && !event.is_about_peers() && !event.is_stop() && !is_root && !is_culprits
+        event.is_own()
+            && event.grade <= Grade::Uncaught
+            && !event.is_about_peers()
+            && !event.is_stop()
+            && !is_root
+            && !is_culprits
     };
     let describe = |alike: Vec<&Event<'_>>| {
         let Event { place, finding, .. } = alike[0];
@@ -194,11 +222,23 @@ fn other_errors(case: &Case<'_>, verdict: &Verdict<'_>) -> Vec<String> {
 
 fn timeline(case: &Case<'_>, incident: &Incident, catalogue: &Catalogue) -> Vec<TimelineEvent> {
     let Some(root) = &incident.root else { return Vec::new() };
-    let outline = case.parts.iter().find(|part| part.member.log.path == root.path).map(|part| &part.member.findings().outline);
-    let last_step = outline.and_then(|outline| outline.last_steps[1]).filter(|step| step.line < root.line).map(|step| {
-        TimelineEvent { path: root.path.clone(), line: step.line, ranks: Vec::new(), text: "the last step that was reported".to_owned() }
-    });
-    let cause = TimelineEvent { path: root.path.clone(), line: root.line, ranks: root.ranks.clone(), text: incident.title.clone() };
+    let outline =
+        case.parts.iter().find(|part| part.member.log.path == root.path).map(|part| &part.member.findings().outline);
+    let last_step =
+        outline.and_then(|outline| outline.last_steps[1]).filter(|step| step.line < root.line).map(|step| {
+            TimelineEvent {
+                path: root.path.clone(),
+                line: step.line,
+                ranks: Vec::new(),
+                text: "the last step that was reported".to_owned(),
+            }
+        });
+    let cause = TimelineEvent {
+        path: root.path.clone(),
+        line: root.line,
+        ranks: root.ranks.clone(),
+        text: incident.title.clone(),
+    };
     let effects = incident.collateral.iter().map(|Collateral { rule, ranks, path, line }| TimelineEvent {
         path: path.clone(),
         line: *line,

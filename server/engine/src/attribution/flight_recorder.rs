@@ -96,7 +96,9 @@ impl<'a> Dumps<'a> {
                     add(&mut groups, rank, dump);
                 }
                 Ok(None) => {}
-                Err(error) => notices.push(Notice { path, message: format!("not read as a Flight Recorder dump: {error}") }),
+                Err(error) => {
+                    notices.push(Notice { path, message: format!("not read as a Flight Recorder dump: {error}") })
+                }
             }
         }
         // A rank that waits in one group is late for the others through no fault of its own.
@@ -150,7 +152,8 @@ fn add(groups: &mut BTreeMap<String, Group>, rank: u32, dump: Dump) {
         let group = groups.entry(name).or_default();
         if group.members.is_empty() {
             let ranks = config.ranks.to_string();
-            group.members = ranks.split(|each: char| !each.is_ascii_digit()).filter_map(|rank| rank.parse().ok()).collect();
+            group.members =
+                ranks.split(|each: char| !each.is_ascii_digit()).filter_map(|rank| rank.parse().ok()).collect();
         }
     }
     for entry in dump.entries.into_iter().filter(|entry| !entry.is_p2p) {
@@ -171,7 +174,12 @@ impl Entry {
     }
 
     fn suspicion(&self, rule: &'static str, ranks: BTreeSet<u32>, why: String) -> Option<Suspicion> {
-        let frame = |it: &DumpFrame| Frame { path: it.filename.clone(), line: it.line, function: it.name.clone(), source: None };
+        let frame = |it: &DumpFrame| Frame {
+            path: it.filename.clone(),
+            line: it.line,
+            function: it.name.clone(),
+            source: None,
+        };
         let frames = (!self.frames.is_empty()).then(|| self.frames.iter().rev().map(frame).collect());
         Some(Suspicion { frames, ..Suspicion::new(rule, ranks, why)? })
     }
@@ -186,7 +194,9 @@ impl Group {
     fn waiting(&self) -> Vec<u32> {
         let least = self.issued.keys().map(|&rank| self.last(rank)).min().unwrap_or(0);
         let is_unfinished = |entry: &Entry| entry.state != "completed" && !entry.retired;
-        let waits = |issued: &BTreeMap<u64, Entry>| issued.last_key_value().is_some_and(|(&number, entry)| number > least || is_unfinished(entry));
+        let waits = |issued: &BTreeMap<u64, Entry>| {
+            issued.last_key_value().is_some_and(|(&number, entry)| number > least || is_unfinished(entry))
+        };
         self.issued.iter().filter(|(_, issued)| waits(issued)).map(|(rank, _)| *rank).collect()
     }
 
@@ -198,7 +208,11 @@ impl Group {
                 self.issued.iter().filter_map(|(rank, issued)| Some((*rank, issued.get(&number)?.call()))).collect();
             let (odd, usual) = minority(&calls)?;
             let own = &self.issued[odd.first()?][&number];
-            let why = format!("Flight Recorder: as collective {number}, {} issued {}, and the others {usual}", who(&odd), own.call());
+            let why = format!(
+                "Flight Recorder: as collective {number}, {} issued {}, and the others {usual}",
+                who(&odd),
+                own.call()
+            );
             own.suspicion("collective-desync", odd, why)
         })
     }
@@ -213,15 +227,25 @@ impl Group {
             return missed.suspicion("collective-desync", ahead, why);
         }
         let behind: BTreeSet<u32> = behind.difference(waiting).copied().collect();
-        let why = format!("Flight Recorder: {} never issued collective {number}, {}, which {} did", who(&behind), missed.call(), who(&ahead));
+        let why = format!(
+            "Flight Recorder: {} never issued collective {number}, {}, which {} did",
+            who(&behind),
+            missed.call(),
+            who(&ahead)
+        );
         missed.suspicion("rank-silent", behind, why)
     }
 
     /// All ranks that dumped wait in one collective, and a single rank neither dumped nor complained.
     fn undumped(&self, dumped: &BTreeSet<u32>, victims: &BTreeSet<u32>) -> Option<Suspicion> {
-        let missing: BTreeSet<u32> = self.members.iter().copied().filter(|rank| !dumped.contains(rank) && !victims.contains(rank)).collect();
+        let missing: BTreeSet<u32> =
+            self.members.iter().copied().filter(|rank| !dumped.contains(rank) && !victims.contains(rank)).collect();
         let (number, awaited) = self.issued[self.waiting().first()?].last_key_value()?;
-        let why = format!("Flight Recorder: the other ranks wait in collective {number}, {}, and {} left no dump", awaited.call(), who(&missing));
+        let why = format!(
+            "Flight Recorder: the other ranks wait in collective {number}, {}, and {} left no dump",
+            awaited.call(),
+            who(&missing)
+        );
         awaited.suspicion("rank-silent", missing, why).filter(|suspicion| suspicion.ranks.len() == 1)
     }
 }

@@ -48,7 +48,8 @@ pub(super) fn jobs(logs: &[Log], one_job: bool) -> Vec<Group<'_>> {
 
     let mut named: BTreeMap<PathBuf, Group<'_>> = BTreeMap::new();
     for member in files {
-        let name = member.redirect.map_or_else(|| names::without_process(&names::stem(&member.log.path)), |it| it.run.into());
+        let name =
+            member.redirect.map_or_else(|| names::without_process(&names::stem(&member.log.path)), |it| it.run.into());
         named.entry(name).or_default().push(member);
     }
     let mut groups = join_complementary(adopt_agents(join_numbered(named)));
@@ -82,7 +83,8 @@ fn join_numbered(named: BTreeMap<PathBuf, Group<'_>>) -> Vec<Group<'_>> {
         let is_one_job = family.len() > 1
             && family[0].0 <= HIGHEST_INDEX_START
             && spans().zip(spans().skip(1)).all(|((_, earlier), (_, later))| earlier.1 < later.0)
-            && (numbers_are_ranks && spans().any(|(number, _)| number > 0) || family.iter().any(|(_, group)| blames_peer(group)))
+            && (numbers_are_ranks && spans().any(|(number, _)| number > 0)
+                || family.iter().any(|(_, group)| blames_peer(group)))
             && family.iter().all(|(_, group)| at_same_time(group, &family[0].1) != Some(false));
         if !is_one_job {
             groups.extend(family.into_iter().map(|(_, group)| group));
@@ -182,7 +184,8 @@ fn ranks(group: &[Member<'_>]) -> Option<(u32, u32)> {
 }
 
 fn blames_peer(group: &[Member<'_>]) -> bool {
-    let kinds = group.iter().flat_map(|member| &member.findings().errors).filter_map(|error| error.rule.as_ref()?.collateral);
+    let kinds =
+        group.iter().flat_map(|member| &member.findings().errors).filter_map(|error| error.rule.as_ref()?.collateral);
     kinds.into_iter().any(|kind| matches!(kind, CollateralKind::PeerGone | CollateralKind::PeerAbsent))
 }
 

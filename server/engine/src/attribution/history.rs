@@ -20,7 +20,9 @@ pub(super) fn age(members: &[Member<'_>]) -> impl Ord + use<> {
 pub(super) fn end(members: &[Member<'_>]) -> i64 {
     let is_recorded = members.iter().any(|member| member.log.run.is_some() && member.log.modified.is_some());
     let printed = period(members).filter(|_| !is_recorded).map(|(_, end)| end);
-    printed.or_else(|| members.iter().filter_map(|member| member.log.modified).max().map(seconds)).unwrap_or(i64::MAX / 2)
+    printed
+        .or_else(|| members.iter().filter_map(|member| member.log.modified).max().map(seconds))
+        .unwrap_or(i64::MAX / 2)
 }
 
 /// The first and last time that the logs print.
@@ -44,7 +46,8 @@ fn seconds(time: SystemTime) -> i64 {
 pub(super) fn script(command: Option<&str>, faults: &[Fault]) -> Option<String> {
     let in_command = command.and_then(|command| command.split_whitespace().find(|word| word.ends_with(".py")));
     let frames = || faults.iter().flat_map(|fault| &fault.frames);
-    let at_top = || frames().find(|frame| frame.function == "<module>" && !frame.is_library() && frame.path.ends_with(".py"));
+    let at_top =
+        || frames().find(|frame| frame.function == "<module>" && !frame.is_library() && frame.path.ends_with(".py"));
     in_command.map(str::to_owned).or_else(|| at_top().map(|frame| frame.path.clone()))
 }
 

@@ -49,14 +49,20 @@ pub(super) fn accused<'a>(case: &'a Case<'a>) -> Option<Verdict<'a>> {
     let mut calls = BTreeMap::new();
     let mut first_mismatch = None;
     for statement in case.statements() {
-        let at_line = || case.events.iter().find(|event| {
-            event.place.log == statement.place.log && (event.place.at.line..=event.finding.end_line).contains(&statement.place.at.line)
-        });
+        let at_line = || {
+            case.events.iter().find(|event| {
+                event.place.log == statement.place.log
+                    && (event.place.at.line..=event.finding.end_line).contains(&statement.place.at.line)
+            })
+        };
         match statement.fact {
             Fact::Accusation(accusation) if case.roster.groups_are_world => {
                 let ranks: Ranks = accusation.ranks.iter().copied().collect();
                 let why = format!("{} says that {} did not arrive", accusation.accuser, who(&ranks));
-                let symptom = at_line().filter(|event| event.finding.kind != Kind::Line).or_else(|| first_symptom(case)).or_else(at_line)?;
+                let symptom = at_line()
+                    .filter(|event| event.finding.kind != Kind::Line)
+                    .or_else(|| first_symptom(case))
+                    .or_else(at_line)?;
                 return Some(Suspicion::new("rank-silent", ranks, why)?.verdict(case, symptom));
             }
             Fact::Fingerprint { rank, call } => {
@@ -68,10 +74,13 @@ pub(super) fn accused<'a>(case: &'a Case<'a>) -> Option<Verdict<'a>> {
     }
     let mut verdict = Verdict::new(Root::Error(first_mismatch?));
     let Some((odd, usual)) = minority(&calls) else {
-        verdict.evidence.push("every rank raises this error, and no call is in the minority, so no rank is named".to_owned());
+        verdict
+            .evidence
+            .push("every rank raises this error, and no call is in the minority, so no rank is named".to_owned());
         return Some(verdict);
     };
-    let own = case.last_events().find(|event| event.is_about_peers() && event.ranks.iter().any(|rank| odd.contains(rank)));
+    let own =
+        case.last_events().find(|event| event.is_about_peers() && event.ranks.iter().any(|rank| odd.contains(rank)));
     let root = own.or(first_mismatch)?;
     verdict.root = Root::Error(root);
     verdict.diagnosis = root.rule().is_none().then(|| ("collective-desync", Default::default()));
@@ -91,8 +100,13 @@ pub(super) fn absent<'a>(case: &'a Case<'a>, dumps: &mut Dumps<'_>) -> Option<Ve
         .or_else(|| different_collective(case, &silent))
         .or_else(|| different_call_site(case));
     if let Some(suspicion) = suspicion {
-        let own = case.last_events().filter(|event| event.blames_peer() && event.ranks.iter().any(|rank| suspicion.ranks.contains(rank)));
-        let symptom = own.min_by_key(|event| vagueness(event)).filter(|_| suspicion.rule == "collective-desync").unwrap_or(symptom);
+        let own = case
+            .last_events()
+            .filter(|event| event.blames_peer() && event.ranks.iter().any(|rank| suspicion.ranks.contains(rank)));
+        let symptom = own
+            .min_by_key(|event| vagueness(event))
+            .filter(|_| suspicion.rule == "collective-desync")
+            .unwrap_or(symptom);
         return Some(suspicion.verdict(case, symptom));
     }
 
@@ -124,7 +138,9 @@ fn collective_stack(case: &Case<'_>, symptom: &Event<'_>) -> Option<Arc<[firstfa
     }
     let stacks = || case.last_events().filter(|event| !event.finding.frames.is_empty());
     let recorded = stacks().filter(|event| event.finding.kind == Kind::CollectiveStack);
-    let stack = recorded.min_by_key(|event| event.ranks != symptom.ranks).or_else(|| stacks().find(|event| event.blames_peer()));
+    let stack = recorded
+        .min_by_key(|event| event.ranks != symptom.ranks)
+        .or_else(|| stacks().find(|event| event.blames_peer()));
     stack.map(|event| Arc::clone(&event.finding.frames))
 }
 
@@ -145,7 +161,11 @@ fn lagging_counters(case: &Case<'_>) -> Option<Suspicion> {
         }
     }
     groups.into_values().find_map(|counters| {
-        let awaited = counters.values().filter(|(enqueued, completed)| enqueued > completed).map(|(_, done)| (done + 1).max(1)).min()?;
+        let awaited = counters
+            .values()
+            .filter(|(enqueued, completed)| enqueued > completed)
+            .map(|(_, done)| (done + 1).max(1))
+            .min()?;
         let is_behind = |rank: &u32| counters[rank].0 < awaited && !waiting.contains(rank);
         let behind: Ranks = counters.keys().copied().filter(is_behind).collect();
         let ahead: Ranks = counters.keys().copied().filter(|rank| counters[rank].0 >= awaited).collect();
@@ -155,7 +175,10 @@ fn lagging_counters(case: &Case<'_>) -> Option<Suspicion> {
             let why = format!("only {} issued collective {awaited}: the other ranks stopped at {last}", who(&ahead));
             return Suspicion::new("collective-desync", ahead, why);
         }
-        let why = format!("{} issued collectives up to number {last}, and never number {awaited}, in which the others wait", who(&behind));
+        let why = format!(
+            "{} issued collectives up to number {last}, and never number {awaited}, in which the others wait",
+            who(&behind)
+        );
         Suspicion::new("rank-silent", behind, why)
     })
 }
@@ -173,7 +196,11 @@ fn no_timeout(case: &Case<'_>, silent: &[u32]) -> Option<Suspicion> {
         && case.parts.len() <= 2
         && case.victims.len() >= 3 * silent.len();
     let ranks: Ranks = silent.iter().copied().filter(|_| silent.len() == 1 || is_one_node).collect();
-    let why = format!("{} timed out, and only {} did not: an inference, as it printed no error", who(&case.victims), who(&ranks));
+    let why = format!(
+        "{} timed out, and only {} did not: an inference, as it printed no error",
+        who(&case.victims),
+        who(&ranks)
+    );
     Suspicion::new("rank-silent", ranks, why)
 }
 
@@ -186,7 +213,11 @@ fn left_early(case: &Case<'_>, silent: &[u32]) -> Option<Suspicion> {
     if ranks.len() != 1 || case.victims.is_empty() || case.has_nameless_victim() {
         return None;
     }
-    let why = format!("{} lost a connection, and {} printed no error: an inference that it was the one to leave", who(&case.victims), who(&ranks));
+    let why = format!(
+        "{} lost a connection, and {} printed no error: an inference that it was the one to leave",
+        who(&case.victims),
+        who(&ranks)
+    );
     Suspicion::new("rank-left-early", ranks, why)
 }
 
@@ -203,7 +234,10 @@ fn different_collective(case: &Case<'_>, silent: &[u32]) -> Option<Suspicion> {
         return None;
     }
     let describe = |work: &Work| {
-        let size = work.sizes.filter(|_| !work.operation.contains("ALLTOALL")).map(|(input, _)| format!(" of {input} elements"));
+        let size = work
+            .sizes
+            .filter(|_| !work.operation.contains("ALLTOALL"))
+            .map(|(input, _)| format!(" of {input} elements"));
         format!("{} number {}{}", work.operation, work.sequence, size.unwrap_or_default())
     };
     let calls: BTreeMap<u32, String> = works.iter().map(|(rank, work)| (*rank, describe(work))).collect();
@@ -222,18 +256,26 @@ fn different_call_site(case: &Case<'_>) -> Option<Suspicion> {
             events.entry(*rank).or_insert(event);
         }
     }
-    let site = |event: &Event<'_>| event.call_site().map(|frame| format!("{}:{}", wording::file_name(&frame.path), frame.line));
+    let site = |event: &Event<'_>| {
+        event.call_site().map(|frame| format!("{}:{}", wording::file_name(&frame.path), frame.line))
+    };
     let sites: BTreeMap<u32, String> = events.iter().filter_map(|(rank, event)| Some((*rank, site(event)?))).collect();
     let timed_out = |event: &&Event<'_>| event.collateral() != Some(CollateralKind::PeerGone);
     // Of two ranks, the one that gathers a state dict alone is at fault.
-    let saving = events.iter().filter(|(_, event)| event.finding.frames.iter().any(|frame| frame.function.contains("state_dict")));
+    let saving = events
+        .iter()
+        .filter(|(_, event)| event.finding.frames.iter().any(|frame| frame.function.contains("state_dict")));
     let saving: Ranks = saving.map(|(rank, _)| *rank).collect();
     let odd = minority(&sites).map(|(odd, _)| odd).or((saving.len() == 1 && sites.len() == 2).then_some(saving))?;
     let (own, usual) = (events[odd.first()?], sites.iter().find(|(rank, _)| !odd.contains(rank))?.1);
     if !events.values().any(timed_out) || !case.silent_ranks().is_empty() && events.len() < 4 {
         return None;
     }
-    let why = format!("{} waited at {}, and the others at {usual}: an inference that it took another path", who(&odd), site(own)?);
+    let why = format!(
+        "{} waited at {}, and the others at {usual}: an inference that it took another path",
+        who(&odd),
+        site(own)?
+    );
     Some(Suspicion { frames: Some(Arc::clone(&own.finding.frames)), ..Suspicion::new("collective-desync", odd, why)? })
 }
 
@@ -249,7 +291,12 @@ pub(super) fn minority<T: Ord>(values: &BTreeMap<u32, T>) -> Option<(Ranks, &T)>
 }
 
 /// The ranks that printed an error which has no rank on it, `copies` times.
-pub(super) fn writer_of(case: &Case<'_>, event: &Event<'_>, copies: u32, deaths: &[&Ending<'_>]) -> Option<(Ranks, String)> {
+pub(super) fn writer_of(
+    case: &Case<'_>,
+    event: &Event<'_>,
+    copies: u32,
+    deaths: &[&Ending<'_>],
+) -> Option<(Ranks, String)> {
     let finding = event.finding;
     let is_memory = event.rule().is_some_and(|rule| rule.category == Category::HostMemory);
     let fits = |death: &&&Ending<'_>| match finding.kind {
@@ -270,10 +317,18 @@ pub(super) fn writer_of(case: &Case<'_>, event: &Event<'_>, copies: u32, deaths:
     }
     // A worker that exited with an error printed one. If this is the only nameless one, it is theirs.
     let is_other = |other: &&Event<'_>| other.ranks.is_empty() && !other.is_launchers() && !other.is_same_fault(event);
-    let is_only = !finding.garbled && !case.last_events().filter(is_other).any(|it| it.finding.kind == Kind::Traceback && (it.is_own() || it.blames_peer()));
-    let spoke: Ranks = case.last_events().filter(|it| it.finding.kind != Kind::Line).flat_map(|it| it.ranks.iter().copied()).collect();
+    let is_only = !finding.garbled
+        && !case
+            .last_events()
+            .filter(is_other)
+            .any(|it| it.finding.kind == Kind::Traceback && (it.is_own() || it.blames_peer()));
+    let spoke: Ranks =
+        case.last_events().filter(|it| it.finding.kind != Kind::Line).flat_map(|it| it.ranks.iter().copied()).collect();
     let exits = case.endings.iter().filter(|ending| ending.exit.code > 0 && ending.place.log == event.place.log);
-    let failed: Ranks = exits.filter_map(|ending| ending.rank).filter(|rank| !spoke.contains(rank) && !case.victims.contains(rank)).collect();
+    let failed: Ranks = exits
+        .filter_map(|ending| ending.rank)
+        .filter(|rank| !spoke.contains(rank) && !case.victims.contains(rank))
+        .collect();
     if is_only && (1..=copies as usize).contains(&failed.len()) {
         let why = format!("the traceback has no rank, and {} exited with an error and printed no other", who(&failed));
         return Some((failed, why));
@@ -285,5 +340,6 @@ pub(super) fn writer_of(case: &Case<'_>, event: &Event<'_>, copies: u32, deaths:
 pub(super) fn by_elimination(case: &Case<'_>) -> Option<(Ranks, String)> {
     let [rank] = case.silent_ranks()[..] else { return None };
     let is_sure = case.roster.size().is_some() && !case.victims.is_empty();
-    is_sure.then(|| (Ranks::from([rank]), format!("rank {rank} follows by elimination: every other rank blames a peer")))
+    is_sure
+        .then(|| (Ranks::from([rank]), format!("rank {rank} follows by elimination: every other rank blames a peer")))
 }

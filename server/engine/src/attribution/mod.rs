@@ -139,7 +139,10 @@ fn diagnose(members: &[Member<'_>], catalogue: &Catalogue, dumps: &mut Dumps<'_>
     }
     let run = members.iter().find_map(|member| member.log.run.as_ref());
     let last_fact = |pick: fn(&Fact) -> Option<&String>| {
-        members.iter().find_map(|member| member.findings().facts.iter().rev().find_map(|noted| pick(&noted.fact))).cloned()
+        members
+            .iter()
+            .find_map(|member| member.findings().facts.iter().rev().find_map(|noted| pick(&noted.fact)))
+            .cloned()
     };
     let command = (run.map(|run| run.command.clone()).filter(|command| !command.is_empty()))
         .or_else(|| last_fact(|fact| if let Fact::Command(command) = fact { Some(command) } else { None }));

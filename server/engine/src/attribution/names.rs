@@ -69,7 +69,9 @@ pub(super) fn split_last_number(stem: &Path) -> Option<(PathBuf, u64)> {
         let start = name[..end].trim_end_matches(|each: char| each.is_ascii_digit()).len();
         Some((path.with_file_name(format!("{}*{}", &name[..start], &name[end..])), name[start..end].parse().ok()?))
     };
-    split(stem).or_else(|| split(stem.parent()?).zip(stem.file_name()).map(|((folder, number), name)| (folder.join(name), number)))
+    split(stem).or_else(|| {
+        split(stem.parent()?).zip(stem.file_name()).map(|((folder, number), name)| (folder.join(name), number))
+    })
 }
 
 /// The same for successive runs, such as `slurm-101.out` and `slurm-102.out`, or `outputs/<date>/train.log`.

@@ -42,7 +42,8 @@ impl Roster {
     pub fn new(members: &[Member<'_>]) -> Self {
         let mut runs: HashMap<&Path, usize> = HashMap::new();
         let launcher_of = members.iter().enumerate();
-        let launcher_of = launcher_of.map(|(index, it)| it.redirect.map_or(index, |it| *runs.entry(it.run).or_insert(index)));
+        let launcher_of =
+            launcher_of.map(|(index, it)| it.redirect.map_or(index, |it| *runs.entry(it.run).or_insert(index)));
         let mut roster = Self { launcher_of: launcher_of.collect(), groups_are_world: true, ..Self::default() };
         for (index, member) in members.iter().enumerate() {
             roster.learn(index, member);
@@ -134,7 +135,15 @@ impl Roster {
         }
     }
 
-    fn enrol(&mut self, index: usize, writer: &Writer, rank: Option<u32>, local: Option<u32>, pid: Option<u32>, host: Option<&str>) {
+    fn enrol(
+        &mut self,
+        index: usize,
+        writer: &Writer,
+        rank: Option<u32>,
+        local: Option<u32>,
+        pid: Option<u32>,
+        host: Option<&str>,
+    ) {
         let Some(rank) = rank.filter(|&rank| rank < MOST_RANKS) else { return };
         self.least_size = self.least_size.max(rank + 1);
         if let Some(local) = local {
@@ -169,10 +178,16 @@ impl Roster {
         let mut launchers: BTreeSet<Node> = BTreeSet::new();
         for (index, member) in members.iter().enumerate() {
             let findings = member.findings();
-            let exits = findings.facts.iter().filter(|it| matches!(&it.fact, Fact::Exit(exit) if exit.launcher.is_per_node()));
-            let local = findings.errors.iter().filter(|it| it.writer.local_rank.is_some() || matches!(it.owner, Owner::Spawned(_)));
+            let exits =
+                findings.facts.iter().filter(|it| matches!(&it.fact, Fact::Exit(exit) if exit.launcher.is_per_node()));
+            let local = findings
+                .errors
+                .iter()
+                .filter(|it| it.writer.local_rank.is_some() || matches!(it.owner, Owner::Spawned(_)));
             let writers = exits.map(|noted| &noted.writer).chain(local.map(|error| &error.writer));
-            launchers.extend(writers.filter(|it| member.redirect.is_none() && it.pid.is_none()).map(|it| self.node(index, it)));
+            launchers.extend(
+                writers.filter(|it| member.redirect.is_none() && it.pid.is_none()).map(|it| self.node(index, it)),
+            );
         }
         let firsts: BTreeSet<Option<u32>> = self.first_ranks.values().copied().collect();
         let is_labelled = launchers.iter().any(|(_, task, host)| task > &Some(0) || host.is_some());

@@ -65,10 +65,13 @@ pub(super) fn reach<'a>(case: &'a Case<'a>, dumps: &mut Dumps<'_>) -> Option<Ver
     let best = ranked.reduce(|best, next| if outranks(next, best) { next } else { best });
     let deaths = case.deaths();
 
-    if let Some(stop) = stop_that_came_first(case, best.filter(|(tier, _)| *tier < Tier::Suspect).map(|(_, event)| event)) {
+    if let Some(stop) =
+        stop_that_came_first(case, best.filter(|(tier, _)| *tier < Tier::Suspect).map(|(_, event)| event))
+    {
         return Some(hang_before(case, stop).unwrap_or(Verdict::new(Root::Error(stop))));
     }
-    let is_better_than = |limit: Tier| best.filter(|(tier, _)| *tier < limit).map(|(_, event)| own_error(case, event, &deaths));
+    let is_better_than =
+        |limit: Tier| best.filter(|(tier, _)| *tier < limit).map(|(_, event)| own_error(case, event, &deaths));
     (is_better_than(Tier::UnknownAtTheEnd))
         .or_else(|| death(case, &deaths))
         .or_else(|| is_better_than(Tier::AboutPeers))
@@ -83,7 +86,8 @@ pub(super) fn reach<'a>(case: &'a Case<'a>, dumps: &mut Dumps<'_>) -> Option<Ver
 fn first_signs(case: &Case<'_>) -> Vec<u64> {
     let mut lines = vec![u64::MAX; case.parts.iter().map(|part| part.index + 1).max().unwrap_or(0)];
     let ends = case.parts.iter().map(|part| (part.index, part.end.line));
-    let errors = case.last_events().filter(|event| event.blames_peer() || event.grade == Grade::Fatal).map(|it| it.place);
+    let errors =
+        case.last_events().filter(|event| event.blames_peer() || event.grade == Grade::Fatal).map(|it| it.place);
     let places = errors.chain(case.endings.iter().map(|ending| ending.place));
     for (log, line) in ends.chain(places.map(|place| (place.log, place.at.line))) {
         lines[log] = lines[log].min(line);
@@ -160,7 +164,8 @@ fn hang_before<'a>(case: &Case<'_>, stop: &'a Event<'a>) -> Option<Verdict<'a>> 
         let pause = earlier.and_then(|earlier| earlier.time).map_or(0, |earlier| time.seconds_since(earlier));
         shortest = shortest.into_iter().chain([(cancelled.seconds_since(time), pause, last.line)]).min();
     }
-    let (silence, pause, line) = shortest.filter(|&(silence, pause, _)| silence >= SHORTEST_HANG_SECONDS.max(HANG_IN_PAUSES * pause))?;
+    let (silence, pause, line) =
+        shortest.filter(|&(silence, pause, _)| silence >= SHORTEST_HANG_SECONDS.max(HANG_IN_PAUSES * pause))?;
     let mut verdict = Verdict::new(Root::Error(stop));
     verdict.diagnosis = Some(("hang-until-time-limit", wording::captures([("silence", wording::duration(silence))])));
     verdict.evidence.push(format!(
@@ -172,7 +177,11 @@ fn hang_before<'a>(case: &Case<'_>, stop: &'a Event<'a>) -> Option<Verdict<'a>> 
 }
 
 fn own_error<'a>(case: &'a Case<'a>, event: &'a Event<'a>, deaths: &[&Ending<'_>]) -> Verdict<'a> {
-    let alike = || case.events.iter().filter(|it| it.is_same_fault(event) && (!it.went_on || it.grade == event.grade && event.went_on));
+    let alike = || {
+        case.events
+            .iter()
+            .filter(|it| it.is_same_fault(event) && (!it.went_on || it.grade == event.grade && event.went_on))
+    };
     let mut verdict = Verdict::new(Root::Error(event));
     verdict.ranks = alike().flat_map(|it| it.ranks.iter().copied()).collect();
     if event.finding.frames.is_empty() {
@@ -187,10 +196,15 @@ fn own_error<'a>(case: &'a Case<'a>, event: &'a Event<'a>, deaths: &[&Ending<'_>
             verdict.ranks = alike.flat_map(|it| it.ranks.iter().copied()).collect();
         }
     }
-    let forward = case.events.iter().rfind(|it| it.finding.kind == Kind::ForwardStack && !it.went_on && it.place.log == event.place.log);
+    let forward = case
+        .events
+        .iter()
+        .rfind(|it| it.finding.kind == Kind::ForwardStack && !it.went_on && it.place.log == event.place.log);
     if let Some(forward) = forward.filter(|_| event.finding.frames.iter().any(|frame| frame.function == "backward")) {
         verdict.frames = Some(Arc::clone(&forward.finding.frames));
-        verdict.evidence.push("the location is the forward call that anomaly detection traced the failed backward to".to_owned());
+        verdict
+            .evidence
+            .push("the location is the forward call that anomaly detection traced the failed backward to".to_owned());
     }
     if verdict.ranks.is_empty() && !event.is_launchers() {
         let copies = alike().filter(|it| it.grade == event.grade).map(|it| it.finding.repeats).sum();
@@ -212,7 +226,8 @@ fn explanation<'a>(case: &'a Case<'a>, event: &Event<'_>) -> Option<&'a Event<'a
     case.last_events().find(|line| {
         let is_exact = line.is_own() && !line.is_stop() && line.rule().is_some_and(|rule| !rule.general);
         let is_before = line.place.compare(&event.place).is_none_or(Ordering::is_lt);
-        let is_same_process = line.ranks.is_empty() || event.ranks.is_empty() || line.ranks == event.ranks || event.is_about_peers();
+        let is_same_process =
+            line.ranks.is_empty() || event.ranks.is_empty() || line.ranks == event.ranks || event.is_about_peers();
         line.finding.kind == Kind::Line && is_exact && is_before && is_same_process
     })
 }
@@ -222,8 +237,12 @@ fn death<'a>(case: &Case<'_>, deaths: &[&'a Ending<'a>]) -> Option<Verdict<'a>> 
     let first = deaths.iter().min_by_key(|death| (death.exit.code == -15, !death.exit.blamed, death.rank.is_none()))?;
     let signal = first.exit.signal()?;
     let mut verdict = Verdict::new(Root::Exit(first));
-    verdict.ranks = deaths.iter().filter(|death| death.exit.code == first.exit.code).filter_map(|death| death.rank).collect();
-    verdict.evidence.push(format!("{} ended with {signal}, which the launcher did not send, and printed no error", who(&verdict.ranks)));
+    verdict.ranks =
+        deaths.iter().filter(|death| death.exit.code == first.exit.code).filter_map(|death| death.rank).collect();
+    verdict.evidence.push(format!(
+        "{} ended with {signal}, which the launcher did not send, and printed no error",
+        who(&verdict.ranks)
+    ));
     if let Some((ranks, why)) = inference::by_elimination(case).filter(|_| verdict.ranks.is_empty()) {
         verdict.ranks = ranks;
         verdict.evidence.push(why);
@@ -237,7 +256,9 @@ fn death<'a>(case: &Case<'_>, deaths: &[&'a Ending<'a>]) -> Option<Verdict<'a>> 
 fn wordless_exit<'a>(case: &'a Case<'a>) -> Option<Verdict<'a>> {
     let blames_peer = case.last_events().any(Event::blames_peer);
     let is_wordless = |ending: &&Ending<'_>| match ending.rank {
-        Some(rank) if blames_peer => !case.victims.is_empty() && !case.victims.contains(&rank) && !case.has_nameless_victim(),
+        Some(rank) if blames_peer => {
+            !case.victims.is_empty() && !case.victims.contains(&rank) && !case.has_nameless_victim()
+        }
         _ => !blames_peer,
     };
     let failed = || case.endings.iter().filter(|ending| ending.exit.code > 0).filter(is_wordless);
@@ -247,7 +268,9 @@ fn wordless_exit<'a>(case: &'a Case<'a>) -> Option<Verdict<'a>> {
     if blames_peer {
         verdict.ranks = failed().filter_map(|ending| ending.rank).collect();
     } else if let Some(rank) = first.rank {
-        verdict.evidence.push(format!("rank {rank} was the first to exit, which does not prove that it was the first to fail"));
+        verdict
+            .evidence
+            .push(format!("rank {rank} was the first to exit, which does not prove that it was the first to fail"));
     }
     verdict.diagnosis = Some(("rank-exited", wording::captures([("code", first.exit.code.to_string())])));
     Some(verdict)

@@ -19,18 +19,34 @@ const LONGEST_LINE: usize = 64 << 10;
 pub(crate) enum Fact {
     Exit(Box<Exit>),
     /// The launcher signalled this worker. Only after `forced` can a SIGKILL be the launcher's.
-    Signalled { pid: u32, forced: bool },
+    Signalled {
+        pid: u32,
+        forced: bool,
+    },
     Restart,
     Finished,
     WorldSize(u32),
-    Member { rank: u32, local_rank: Option<u32>, pid: Option<u32>, host: Option<String> },
+    Member {
+        rank: u32,
+        local_rank: Option<u32>,
+        pid: Option<u32>,
+        host: Option<String>,
+    },
     /// A collective that timed out on the writer.
     Waiting(Box<Work>),
     /// The last collectives of a group that the writer issued and completed.
-    Counters { group: String, group_rank: u32, enqueued: i64, completed: i64 },
+    Counters {
+        group: String,
+        group_rank: u32,
+        enqueued: i64,
+        completed: i64,
+    },
     Accusation(Accusation),
     /// The collective that a rank called, as `TORCH_DISTRIBUTED_DEBUG=DETAIL` reports it.
-    Fingerprint { rank: u32, call: String },
+    Fingerprint {
+        rank: u32,
+        call: String,
+    },
     TorchVersion(String),
     Command(String),
     Script(String),
@@ -96,9 +112,16 @@ static SETTING: [Reading; 10] = [
     }),
     Reading::new(&["Init COMPLETE"], r" nranks (\d+) ", |fields, _| Some(vec![Fact::WorldSize(fields.get(1)?)])),
     Reading::new(&["world_rank="], r"ip=([^,]+), pid=(\d+)\) world_rank=(\d+), local_rank=(\d+)", |fields, _| {
-        Some(vec![Fact::Member { rank: fields.get(3)?, local_rank: fields.get(4), pid: fields.get(2), host: fields.get(1) }])
+        Some(vec![Fact::Member {
+            rank: fields.get(3)?,
+            local_rank: fields.get(4),
+            pid: fields.get(2),
+            host: fields.get(1),
+        }])
     }),
-    Reading::new(&["global_rank_mapping="], r"\{(.*)\}", |fields, _| Some(launchers::deepspeed_members(fields.text(1)?))),
+    Reading::new(&["global_rank_mapping="], r"\{(.*)\}", |fields, _| {
+        Some(launchers::deepspeed_members(fields.text(1)?))
+    }),
     Reading::new(
         &["orch version", "orch Version", "orch_version", "torch==", "torch: ", "PyTorch: "],
         r"(?:^|[^\w-])(?i-u:(?:py)?torch(?:[ _]version(?: \(GPU\?\))?)?)(?:==|: | \.+ )(\d\.\d+\.\d+[\w+.]*)",
@@ -111,7 +134,15 @@ static SETTING: [Reading; 10] = [
     ),
     Reading::new(&[".py FAILED"], r"^([^ ]+\.py) FAILED$", |fields, _| Some(vec![Fact::Script(fields.get(1)?)])),
     Reading::new(
-        &["raining complete", "raining finished", "raining done", "inished training", "train_runtime", "fit` stopped", "exits successfully"],
+        &[
+            "raining complete",
+            "raining finished",
+            "raining done",
+            "inished training",
+            "train_runtime",
+            "fit` stopped",
+            "exits successfully",
+        ],
         r"(?:^|[^ ] )[Tt]raining (?:complete|finished|done)|[Ff]inished training|train_runtime|`Trainer.fit` stopped|exits successfully",
         |_, line| (!line.text.starts_with("    ")).then(|| vec![Fact::Finished]),
     ),

@@ -62,7 +62,9 @@ impl Finding {
         let all = &record.exceptions;
         let recognise = |index: usize| {
             let frames = subject_frames(&whole_stack(all, index));
-            catalogue.recognise(Subject { text: &all[index].text, frames: &frames, raised: true }).map(|found| found.rule)
+            catalogue
+                .recognise(Subject { text: &all[index].text, frames: &frames, raised: true })
+                .map(|found| found.rule)
         };
         let rules: Vec<Option<Arc<Rule>>> = chain.iter().map(|&index| recognise(index)).collect();
         let is_known_cause = |rule: &Option<Arc<Rule>>| rule.as_ref().is_some_and(|rule| rule.role == Role::Cause);
@@ -90,7 +92,8 @@ impl Finding {
     }
 
     fn of(record: &Record, exception: &Exception, frames: Arc<[Frame]>) -> Self {
-        let outermost = record.exceptions.iter().rfind(|each| each.parent.is_none()).and_then(|each| each.frames.first());
+        let outermost =
+            record.exceptions.iter().rfind(|each| each.parent.is_none()).and_then(|each| each.frames.first());
         let at_top = |frame: &Frame| matches!(frame.function.as_str(), "<module>" | "_run_module_as_main" | "");
         Self {
             kind: record.kind,
@@ -149,7 +152,8 @@ pub(crate) fn subject_frames(frames: &[Frame]) -> Vec<String> {
 /// The `3` of NCCL's `[Rank 3]` or `[PG 1 Rank 3]`.
 pub(super) fn group_rank(text: &str) -> Option<u32> {
     let (before, rest) = text.split_once("Rank ")?;
-    let is_nccl = before.contains("[PG ") || before.ends_with('[') && (rest.contains("NCCL") || rest.contains("atchdog"));
+    let is_nccl =
+        before.contains("[PG ") || before.ends_with('[') && (rest.contains("NCCL") || rest.contains("atchdog"));
     rest.split_once(']').filter(|_| is_nccl)?.0.parse().ok()
 }
 

@@ -96,10 +96,14 @@ fn signal_code(text: &str) -> Option<i32> {
 }
 
 pub(super) static READINGS: [Reading; 10] = [
-    Reading::new(&["failed (exitcode"], r"failed \(exitcode: (-?\d+)\) local_rank: (\d+) \(pid: (\d+)", |fields, line| {
-        let exit = Exit::new(Launcher::TorchrunAgent(line.logger_id), fields.get(1)?, line);
-        Exit { local_rank: fields.get(2), pid: fields.get(3), ..exit }.only()
-    }),
+    Reading::new(
+        &["failed (exitcode"],
+        r"failed \(exitcode: (-?\d+)\) local_rank: (\d+) \(pid: (\d+)",
+        |fields, line| {
+            let exit = Exit::new(Launcher::TorchrunAgent(line.logger_id), fields.get(1)?, line);
+            Exit { local_rank: fields.get(2), pid: fields.get(3), ..exit }.only()
+        },
+    ),
     Reading::new(
         &["closing signal", "Terminating process", "Unable to shutdown process"],
         r"(Sending|Terminating|Unable to shutdown) process (\d+)",
@@ -118,24 +122,37 @@ pub(super) static READINGS: [Reading; 10] = [
         &["Child process with PID"],
         r"\[rank: (\d+)\] Child process with PID (\d+) terminated with code (-?\d+)",
         |fields, line| {
-            Exit { local_rank: fields.get(1), pid: fields.get(2), ..Exit::new(Launcher::Lightning, fields.get(3)?, line) }.only()
+            Exit {
+                local_rank: fields.get(1),
+                pid: fields.get(2),
+                ..Exit::new(Launcher::Lightning, fields.get(3)?, line)
+            }
+            .only()
         },
     ),
     // The command on this line is the last one launched, so its `--local_rank` is not read.
     Reading::new(&["exits with return code"], r"exits with return code = (-?\d+)", |fields, line| {
         Exit::new(Launcher::DeepSpeed, fields.get(1)?, line).only()
     }),
-    Reading::new(&[MPI_NOTICE], r"process rank (\d+) with PID \d+ on node ([^ ]+) exited on signal (\d+)", |fields, line| {
-        let mut exit = Exit::new(Launcher::Mpirun, -fields.get::<i32>(3)?, line);
-        exit.text = fields.get(0)?;
-        Exit { task: fields.get(1), host: fields.get(2), ..exit }.only()
-    }),
-    Reading::new(&["srun: error"], r"srun: error: ([^ ]+): tasks? ([0-9,-]+): (?:Exited with exit code (\d+)|(.+))", |fields, line| {
-        let ending = |words: &str| if words == "Out Of Memory" { Some(-9) } else { signal_code(words) };
-        let exit = Exit::new(Launcher::Srun, fields.get(3).or_else(|| ending(fields.text(4)?))?, line);
-        let task = |task| Exit { task: Some(task), host: fields.get(1), blamed: false, ..exit.clone() };
-        Some(numbers(fields.text(2)?).into_iter().map(|each| Fact::Exit(Box::new(task(each)))).collect())
-    }),
+    Reading::new(
+        &[MPI_NOTICE],
+        r"process rank (\d+) with PID \d+ on node ([^ ]+) exited on signal (\d+)",
+        |fields, line| {
+            let mut exit = Exit::new(Launcher::Mpirun, -fields.get::<i32>(3)?, line);
+            exit.text = fields.get(0)?;
+            Exit { task: fields.get(1), host: fields.get(2), ..exit }.only()
+        },
+    ),
+    Reading::new(
+        &["srun: error"],
+        r"srun: error: ([^ ]+): tasks? ([0-9,-]+): (?:Exited with exit code (\d+)|(.+))",
+        |fields, line| {
+            let ending = |words: &str| if words == "Out Of Memory" { Some(-9) } else { signal_code(words) };
+            let exit = Exit::new(Launcher::Srun, fields.get(3).or_else(|| ending(fields.text(4)?))?, line);
+            let task = |task| Exit { task: Some(task), host: fields.get(1), blamed: false, ..exit.clone() };
+            Some(numbers(fields.text(2)?).into_iter().map(|each| Fact::Exit(Box::new(task(each)))).collect())
+        },
+    ),
     Reading::new(&["died with <Signals."], r"died with <Signals\.\w+: (\d+)>", |fields, line| {
         Exit::new(Launcher::Shell, -fields.get::<i32>(1)?, line).only()
     }),
@@ -160,7 +177,12 @@ pub(super) fn deepspeed_members(mapping: &str) -> Vec<Fact> {
     let nodes = mapping.split(']').filter_map(|node| node.split_once("': ["));
     let members = nodes.flat_map(|(host, ranks)| {
         let host = host.rsplit('\'').next().filter(|&host| host != "localhost");
-        let member = move |(local, rank)| Fact::Member { rank, local_rank: Some(local), pid: None, host: host.map(str::to_owned) };
+        let member = move |(local, rank)| Fact::Member {
+            rank,
+            local_rank: Some(local),
+            pid: None,
+            host: host.map(str::to_owned),
+        };
         (0..).zip(numbers(ranks)).map(member)
     });
     members.collect()
@@ -190,7 +212,9 @@ impl Summary {
             self.in_root_cause = true;
         }
         let (key, value) = text.split_once(" : ")?;
-        let numbers = || value.split(|each: char| !each.is_ascii_digit() && each != '-').filter_map(|part| part.parse::<i32>().ok());
+        let numbers = || {
+            value.split(|each: char| !each.is_ascii_digit() && each != '-').filter_map(|part| part.parse::<i32>().ok())
+        };
         let nth = |index: usize| numbers().nth(index).and_then(|number| u32::try_from(number).ok());
         match key.trim_end() {
             "host" => self.entry = Some(Exit { host: Some(value.to_owned()), ..Exit::default() }),

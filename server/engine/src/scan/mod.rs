@@ -20,7 +20,7 @@ use facts::Facts;
 use fragment::Fragment;
 use store::Store;
 
-pub(crate) use collectives::{Accusation, Work};
+pub(crate) use collectives::Work;
 pub(crate) use facts::{Fact, Noted};
 pub(crate) use finding::{Finding, subject_frames};
 pub(crate) use launchers::{Exit, Launcher};
@@ -145,8 +145,8 @@ fn triggers_for(catalogue: &Arc<Catalogue>) -> Arc<Triggers> {
     if let Some((_, triggers)) = built.iter().find(|(owner, _)| owner.as_ptr() == Arc::as_ptr(catalogue)) {
         return Arc::clone(triggers);
     }
-    let mut literals = catalogue.line_literals();
-    literals.extend(TRACEBACK_LITERALS.iter().copied().chain(facts::literals()));
+    let mut literals: Vec<&str> = TRACEBACK_LITERALS.iter().copied().chain(facts::literals()).collect();
+    literals.extend(catalogue.line_literals());
     let triggers = Arc::new(Triggers::new(literals));
     built.push((Arc::downgrade(catalogue), Arc::clone(&triggers)));
     triggers

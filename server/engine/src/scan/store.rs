@@ -53,7 +53,10 @@ impl Store {
 
         let variants = self.places.entry(place(&record, rule.as_deref())).or_default();
         let mut survived_before = variants.first().map_or(0, |first| first.survived_before);
-        if variants.first().is_some_and(|first| start(&first.record).steps < start(&record).steps && !first.record.fatal) {
+        if variants
+            .first()
+            .is_some_and(|first| start(&first.record).steps < start(&record).steps && !first.record.fatal)
+        {
             for earlier in variants.drain(..) {
                 survived_before = survived_before.saturating_add(earlier.repeats);
                 self.bytes -= weight(&earlier.record);

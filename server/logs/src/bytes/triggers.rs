@@ -77,10 +77,9 @@ impl Triggers {
     fn confirm(&self, text: &[u8], words: &[[u8; WORD]], start: usize) -> Option<usize> {
         let is_in_literal = |at: usize, word: [u8; WORD]| {
             let first = self.anchors.partition_point(|a| u32::from_le_bytes(a.word) < u32::from_le_bytes(word));
-            self.anchors[first..]
-                .iter()
-                .take_while(|anchor| anchor.word == word)
-                .any(|anchor| at >= anchor.offset && text[at - anchor.offset..].starts_with(&self.literals[anchor.literal]))
+            self.anchors[first..].iter().take_while(|anchor| anchor.word == word).any(|anchor| {
+                at >= anchor.offset && text[at - anchor.offset..].starts_with(&self.literals[anchor.literal])
+            })
         };
         let mut placed = (start..).step_by(WORD).zip(words);
         placed.find(|&(at, &word)| self.anchored[hash(word)] && is_in_literal(at, word)).map(|(at, _)| at)

@@ -53,7 +53,9 @@ mod tests {
 
     #[test]
     fn a_rank_counts_only_as_a_field() {
-        for text in ["ERROR [rank 3] x", "| rank 3 | INFO", "[RANK 3] x", "Rank 3: x", "id [rank=3] || x", "rank=3 ERROR x"] {
+        for text in
+            ["ERROR [rank 3] x", "| rank 3 | INFO", "[RANK 3] x", "Rank 3: x", "id [rank=3] || x", "rank=3 ERROR x"]
+        {
             assert_eq!(named_rank(text), Some(3), "{text}");
         }
         for text in ["waiting for rank 3: x", "[local_rank=3] x", "lora rank=3 alpha=8", "[PG 1 Rank 3] x", "[3/8] x"] {

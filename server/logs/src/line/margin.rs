@@ -49,7 +49,8 @@ impl Margins {
 /// Strips a start that equals `example` in all but its numbers.
 fn strip_like<'a>(mut example: &str, mut text: &'a str) -> Option<&'a str> {
     while !example.is_empty() {
-        let (words, numbers) = example.split_at(example.find(|each: char| each.is_ascii_digit()).unwrap_or(example.len()));
+        let (words, numbers) =
+            example.split_at(example.find(|each: char| each.is_ascii_digit()).unwrap_or(example.len()));
         let (expected, rest_of_example) = span(numbers, |byte| byte.is_ascii_digit());
         text = text.strip_prefix(words)?;
         if !expected.is_empty() {

@@ -195,7 +195,8 @@ impl Prefix {
 /// Where a `[rank3]:` starts in mid-line.
 pub(crate) fn find_glued(text: &str) -> Option<usize> {
     static RANK: LazyLock<Finder> = LazyLock::new(|| Finder::new("[rank"));
-    let is_prefix = |start: usize| number(&text[start + "[rank".len()..]).is_some_and(|(_, rest)| rest.starts_with("]:"));
+    let is_prefix =
+        |start: usize| number(&text[start + "[rank".len()..]).is_some_and(|(_, rest)| rest.starts_with("]:"));
     RANK.find_iter(text.as_bytes()).find(|&start| start > 0 && is_prefix(start))
 }
 
@@ -207,7 +208,10 @@ fn without_markdown(mut text: &str) -> &str {
     if text.starts_with("```") || text.starts_with('`') && text.matches('`').count() <= 2 {
         return text.trim_matches('`');
     }
-    text.strip_prefix("**").and_then(|bold| bold.strip_suffix("**")).filter(|bold| !bold.starts_with('*')).unwrap_or(text)
+    text.strip_prefix("**")
+        .and_then(|bold| bold.strip_suffix("**"))
+        .filter(|bold| !bold.starts_with('*'))
+        .unwrap_or(text)
 }
 
 /// Drops the note that Ray appends to a line which other workers printed too.
@@ -225,7 +229,8 @@ mod tests {
         let text = prefix.strip(line);
         let Writer { rank, local_rank, task, pid, host, .. } = prefix.writer;
         let numbers = [("rank", rank), ("local", local_rank), ("task", task), ("pid", pid)];
-        let mut parts: Vec<_> = numbers.iter().filter_map(|(name, value)| Some(format!("{name}={}", (*value)?))).collect();
+        let mut parts: Vec<_> =
+            numbers.iter().filter_map(|(name, value)| Some(format!("{name}={}", (*value)?))).collect();
         parts.extend(host.map(|host| format!("host={host}")));
         parts.extend(prefix.hooked.then(|| "hooked".to_owned()));
         format!("{}|{text}", parts.join(" "))

@@ -30,7 +30,10 @@ enum Phase {
     Stack,
     Message(Message),
     /// Reading frames that follow their message. A crash lists every thread, and only the current one counts.
-    Trailer { wanted: bool, has_current_thread: bool },
+    Trailer {
+        wanted: bool,
+        has_current_thread: bool,
+    },
     /// After a message, where only a link can continue the record.
     Ended,
     /// A further traceback was announced.
@@ -191,7 +194,9 @@ impl Draft {
             0 if !self.frames.is_empty() && !line.advances => shape::split_any_exception(trimmed).is_some(),
             _ => shape::split_exception(trimmed).is_some(),
         };
-        if is_exception && (!is_indented || self.frames.is_empty() || text.len() < line.text.len() && trimmed.contains(": ")) {
+        if is_exception
+            && (!is_indented || self.frames.is_empty() || text.len() < line.text.len() && trimmed.contains(": "))
+        {
             self.start_message(line, text, trimmed);
         } else if std::mem::take(&mut self.expects_source) && (is_indented || self.frame_indent == 0) {
             if let Some(frame) = self.frames.last_mut() {
@@ -223,7 +228,13 @@ impl Draft {
         let exception = overlap::exception_text(text).filter(|_| !text.contains("raise "));
         let Some(text) = exception.filter(|_| self.record.exceptions.len() < MOST_EXCEPTIONS) else {
             let is_over = line.from_torch && !self.record.exceptions.is_empty();
-            return if is_over { Taken::Closed } else if is_indented && !line.triggered { Taken::Yes } else { Taken::No };
+            return if is_over {
+                Taken::Closed
+            } else if is_indented && !line.triggered {
+                Taken::Yes
+            } else {
+                Taken::No
+            };
         };
         self.push_exception(line, text, Vec::new());
         self.unfinished -= 1;
@@ -401,7 +412,14 @@ impl Draft {
         let exceptions = &mut self.record.exceptions;
         exceptions.truncate(MOST_EXCEPTIONS - 1);
         let parent = self.parent.filter(|&parent| parent < exceptions.len());
-        exceptions.push(Exception { text, frames: frames.into(), at: line.at, end_line: line.at.line, parent, owner: self.owner.clone() });
+        exceptions.push(Exception {
+            text,
+            frames: frames.into(),
+            at: line.at,
+            end_line: line.at.line,
+            parent,
+            owner: self.owner.clone(),
+        });
     }
 
     /// A distributed checkpoint's error repeats the same traceback for every rank. One copy is kept.

@@ -19,7 +19,8 @@ impl Frame {
 
     /// Whether the code belongs to Python or an installed package.
     pub fn is_library(&self) -> bool {
-        let markers = ["site-packages", "dist-packages", "/lib/python", "/lib64/python", "\\Lib\\", "/torch/", "<frozen "];
+        let markers =
+            ["site-packages", "dist-packages", "/lib/python", "/lib64/python", "\\Lib\\", "/torch/", "<frozen "];
         markers.iter().any(|marker| self.path.contains(marker))
     }
 }

@@ -21,8 +21,18 @@ const ONE_LINE_TYPES: [&str; 11] = [
     "KeyboardInterrupt",
 ];
 /// How the tools that write around a program start their lines.
-const OTHER_WRITERS: [&str; 10] =
-    ["srun:", "slurmstepd", "wandb:", "pdsh@", "mpirun ", "prterun ", "=====", "-----", "Set the environment", "Exception "];
+const OTHER_WRITERS: [&str; 10] = [
+    "srun:",
+    "slurmstepd",
+    "wandb:",
+    "pdsh@",
+    "mpirun ",
+    "prterun ",
+    "=====",
+    "-----",
+    "Set the environment",
+    "Exception ",
+];
 const MOST_UNINDENTED_LINES: u32 = 16;
 const KEPT_AFTER_CUT: usize = 1 << 20;
 

@@ -161,7 +161,8 @@ impl Assembler {
     }
 
     fn close_where(&mut self, is_over: impl Fn(&Draft) -> bool, done: &mut Vec<Record>) {
-        let mut drafts: Vec<Draft> = self.drafts.extract_if(|_, draft| is_over(draft)).map(|(_, draft)| draft).collect();
+        let mut drafts: Vec<Draft> =
+            self.drafts.extract_if(|_, draft| is_over(draft)).map(|(_, draft)| draft).collect();
         drafts.sort_by(|a, b| a.order().cmp(&b.order()));
         drafts.into_iter().for_each(|draft| draft.close(done));
     }

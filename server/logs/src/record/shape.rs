@@ -11,7 +11,10 @@ const TYPE_SUFFIXES: [&str; 6] = ["Error", "Exception", "Interrupt", "Exit", "Ex
 #[derive(Debug)]
 pub(super) enum Shape<'a> {
     Blank,
-    Header { before: &'a str, after: &'a str },
+    Header {
+        before: &'a str,
+        after: &'a str,
+    },
     Frame(Frame),
     /// The sentence between two exceptions of a chain.
     Link,
@@ -31,7 +34,9 @@ impl<'a> Shape<'a> {
             Self::Blank
         } else if let Some(frame) = frame::python(trimmed) {
             Self::Frame(frame)
-        } else if let Some((before, after)) = text.split_once(HEADER).filter(|(before, _)| !before.ends_with(['"', '\''])) {
+        } else if let Some((before, after)) =
+            text.split_once(HEADER).filter(|(before, _)| !before.ends_with(['"', '\'']))
+        {
             Self::Header { before, after }
         } else if trimmed.starts_with("frame #") || trimmed.starts_with("Exception raised from ") {
             Self::Native
