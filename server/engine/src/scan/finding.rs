@@ -29,7 +29,7 @@ pub(crate) struct Finding {
     pub frames: Arc<[Frame]>,
     pub rule: Option<Arc<Rule>>,
     /// The wrapper's message, where the rule knows that and not the error inside.
-    wrapper: Option<String>,
+    pub wrapper: Option<String>,
     /// The first line of the exception that ends the chain, if that is another one.
     pub ends_as: Option<String>,
     /// How often it was printed with no step between, and how often before that.
