@@ -2,11 +2,12 @@
 
 mod gpu_memory;
 mod size;
+mod xid;
 
 use super::{Captures, Subject};
 use crate::report::Confidence;
 
-pub(super) static CHECKS: &[Check] = &[crate::keys::CHECK, gpu_memory::CHECK, size::CHECK];
+pub(super) static CHECKS: &[Check] = &[crate::keys::CHECK, gpu_memory::CHECK, size::CHECK, xid::CHECK];
 
 #[derive(Debug)]
 pub struct Check {
