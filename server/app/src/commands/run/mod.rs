@@ -19,7 +19,7 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
-use std::process::{Command, ExitCode};
+use std::process::{Command, ExitCode, ExitStatus};
 use std::sync::OnceLock;
 use std::thread;
 
@@ -90,7 +90,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A panic has printed its own message, and the exit code is still the job's.
     let _ = panic::catch_unwind(AssertUnwindSafe(|| {
         transcript.finish(run, &mut case);
-        report(case, failed.then_some(&status.to_string()), &working_directory);
+        report(case, failed.then_some(status), &working_directory);
     }));
     platform::exit_like(&status)
 }
@@ -101,7 +101,7 @@ fn quoted(command: &[OsString]) -> String {
 }
 
 /// On standard error, since standard output is the job's. A job with nothing wrong gets no word.
-fn report(case: Case, failure: Option<&String>, working_directory: &Path) {
+fn report(case: Case, failure: Option<ExitStatus>, working_directory: &Path) {
     if let Err(error) = threads::start_workers() {
         return render::tell(&text::labelled("note", &format!("the run was not diagnosed: {error}")));
     }
@@ -116,7 +116,7 @@ fn report(case: Case, failure: Option<&String>, working_directory: &Path) {
         let advice = "If it writes its logs to files, `firstfault check` reads them.";
         said += &text::labelled(
             "firstfault",
-            &format!("the job ended with {status}, and its output shows no fault. {advice}"),
+            &format!("the job failed ({status}), but its output shows no fault. {advice}"),
         );
     }
     if !said.is_empty() {
