@@ -10,7 +10,6 @@ title = "the lease on shard {shard} ran out"
 cause = "The feature store takes back a shard that is not read for ten minutes."
 restart-helps = true
 verify = "storectl leases"
-explanation = "Readers of the feature store hold a lease on each shard."
 
 [[match]]
 pattern = 'LeaseError: lease on shard (?<shard>\d+) expired'

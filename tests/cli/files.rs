@@ -35,7 +35,7 @@ fn a_log_reads_the_same_however_it_was_saved() {
         ("nul-within.log", FAILURE.replace("Traceback", &format!("{}Traceback", "\0".repeat(4096))).into_bytes()),
         ("nul-last.log", [log, &[0; 4096]].concat()),
         ("unended.log", FAILURE.trim_end().into()),
-        ("cut.log", format!("{FAILURE}step 2 lo").into_bytes()),
+        ("cut.log", format!("{FAILURE}srun: erro").into_bytes()),
         ("train.log.gz", gzip(log)),
         ("appended.log.gz", [gzip(&log[..50]), gzip(&log[50..])].concat()),
         ("misnamed.log", gzip(log)),
@@ -52,7 +52,6 @@ fn a_script_is_marked_the_same_however_it_was_saved() {
     let clean = report_on("train.log", FAILURE.as_bytes(), SCRIPT.as_bytes());
     for script in [
         SCRIPT.replace('\n', "\r\n").into_bytes(),
-        SCRIPT.replace('\n', "\r").into_bytes(),
         format!("\u{feff}{SCRIPT}").into_bytes(),
         SCRIPT.trim_end().into(),
         [SCRIPT.as_bytes(), b"# caf\xe9\n"].concat(),

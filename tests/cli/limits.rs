@@ -30,7 +30,7 @@ fn write_long_log(project: &Project, head: &str, filler: &str, mebibytes: usize,
 #[test]
 fn a_log_larger_than_memory_is_read_to_its_end() {
     let project = Project::new();
-    write_long_log(&project, "", &format!("{:<127}\n", "step 1 loss 2.31"), 320, FAILURE);
+    write_long_log(&project, "", &format!("{:0<127}\n", "loss 2.31"), 320, FAILURE);
     assert_eq!(capped_check(&project)["incidents"][0]["root"]["line"], 320 * MIB / 128 + 7);
 }
 
@@ -83,7 +83,7 @@ fn checkpoint_metadata_that_is_too_large_or_too_deep_is_refused() {
     project.write("model.safetensors", [&(2_u64 << 30).to_le_bytes()[..], b"{"].concat());
     File::options().write(true).open(project.path("model.safetensors")).unwrap().set_len(3 << 30).unwrap();
     // A pickle of lists, each inside the one before.
-    project.write("sharded/.metadata", [&b"\x80\x02"[..], &b"]".repeat(100_000), &b"a".repeat(99_999), b"."].concat());
+    project.write("sharded/.metadata", [&b"\x80\x02"[..], &b"(".repeat(100_000), &b"l".repeat(100_000), b"."].concat());
 
     for (checkpoint, limit) in [("model.safetensors", "1 GiB"), ("sharded", "500")] {
         let output = capped(&project, &format!("inspect {checkpoint}"));

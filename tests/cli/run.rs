@@ -154,12 +154,15 @@ fn the_record_is_ignored_by_git_and_read_by_check() {
 }
 
 #[test]
-fn a_stored_exit_code_of_0_makes_a_traceback_one_that_was_survived() {
+fn the_stored_exit_code_says_whether_a_logged_error_ended_the_job() {
     let project = project();
-    project.write(".firstfault/runs/1.log", FAILURE);
-    for (exit_code, verdict) in [(0, 0), (1, 1)] {
-        let stored = json!({"version": 1, "command": "python train.py", "directory": null, "exit_code": exit_code, "added_later": 1});
-        assert_eq!(project.write(".firstfault/runs/1.json", stored.to_string()).run(&["check"]).code, verdict);
+    project.write(
+        ".firstfault/runs/1.log",
+        format!("ERROR:root:evaluation failed\n{}", FAILURE.split_once('\n').unwrap().1),
+    );
+    for exit_code in [0, 1] {
+        let stored = json!({"version": 1, "command": "python train.py", "exit_code": exit_code, "added_later": 1});
+        assert_eq!(project.write(".firstfault/runs/1.json", stored.to_string()).run(&["check"]).code, exit_code);
     }
 }
 

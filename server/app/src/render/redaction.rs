@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Each pattern with its replacement, applied in order.
-const SECRETS: [(&str, &str); 9] = [
+const SECRETS: [(&str, &str); 10] = [
+    // A word that was cut short may be the start of a secret that no pattern would now recognise.
+    (r"\S+…", "…"),
     (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)", "REDACTED"),
     // The user and password of a URL.
     (r"(://)[^/\s@]+@", "${1}REDACTED@"),

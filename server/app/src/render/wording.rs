@@ -6,8 +6,8 @@ use super::json::{Fix, Incident, Root};
 
 const MOST_RANGES: usize = 12;
 const MOST_HOSTS: usize = 3;
-const MOST_EXCERPT_LINES: usize = 4;
-const MOST_EXCERPT_LINE_CHARS: usize = 300;
+/// How many characters are shown of each line of an error message.
+const EXCERPT_WIDTHS: [usize; 4] = [300, 160, 160, 160];
 
 /// Sorted ranks as `0-2, 5`.
 pub fn fold_ranks(ranks: &[u32]) -> String {
@@ -57,11 +57,12 @@ pub fn culprit(root: &Root, world_size: Option<u32>) -> Option<String> {
 /// The start of an error message, which can run to hundreds of keys.
 pub fn excerpt(message: &str) -> String {
     let mut lines = message.lines().filter(|line| !line.trim().is_empty());
-    let shorten = |line: &str| match line.char_indices().nth(MOST_EXCERPT_LINE_CHARS) {
+    let shorten = |(line, width): (&str, usize)| match line.char_indices().nth(width) {
         Some((end, _)) => format!("{} ...", &line[..end]),
         None => line.trim_end().to_owned(),
     };
-    let mut shown: Vec<String> = lines.by_ref().take(MOST_EXCERPT_LINES).map(shorten).collect();
+    let kept = lines.by_ref().take(EXCERPT_WIDTHS.len()).zip(EXCERPT_WIDTHS);
+    let mut shown: Vec<String> = kept.map(shorten).map(|line| line.replace('\t', "  ")).collect();
     match lines.count() {
         0 => {}
         hidden => shown.push(format!("... and {}", count(hidden, "more line"))),
