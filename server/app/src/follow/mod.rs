@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 pub use agenda::Ticket;
 pub use alerts::Alert;
 pub use follower::{Event, Follower, Update};
-pub use logs::{LogLine, display_line};
+pub use logs::LogLine;
 pub use project::Reach;
 pub use verdict::{JobSummary, Verdict, log_lines};
 pub use workers::attempt;

@@ -182,25 +182,23 @@ impl Snapshot {
     }
 }
 
-fn summarise<'a>(jobs: impl Iterator<Item = &'a Job>, project: &Project, logs: &[Log]) -> Vec<JobSummary> {
+fn summarise<'a>(jobs: impl Iterator<Item = &'a Job> + Clone, project: &Project, logs: &[Log]) -> Vec<JobSummary> {
     let logs: HashMap<_, _> = logs.iter().map(|log| (&log.path, log)).collect();
-    let mut newer_run_is_well = false;
+    let outcomes: HashMap<_, _> = jobs.clone().map(|job| (&job.name, job.outcome)).collect();
     let summary = |job: &Job| {
         let logs = || job.logs.iter().filter_map(|path| logs.get(path));
         let root = job.faults.first().and_then(|fault| fault.incident.root.as_ref());
-        let summary = JobSummary {
+        JobSummary {
             name: job.name.clone(),
             project: project.folder.clone(),
             logs: job.logs.clone(),
             outcome: job.outcome,
             superseded: job.superseded,
-            resolved: job.superseded && newer_run_is_well,
+            resolved: job.superseded_by.as_ref().is_some_and(|newer| outcomes.get(newer) != Some(&Outcome::Failed)),
             run: logs().find_map(|log| log.run.clone()),
             modified: logs().filter_map(|log| log.modified).max(),
             failure: root.map(|root| format!("{}: {}", root.line, root.text)).unwrap_or_default(),
-        };
-        newer_run_is_well |= job.outcome != Outcome::Failed;
-        summary
+        }
     };
     jobs.map(summary).collect()
 }

@@ -3,8 +3,8 @@
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
-use crate::follow::display_line;
 use firstfault_engine::attribution::Outcome;
+use firstfault_engine::display_line;
 use firstfault_engine::report::{self as engine, Severity};
 
 use super::protocol::{

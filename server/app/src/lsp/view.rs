@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use crate::follow::display_line;
+use firstfault_engine::display_line;
 use firstfault_engine::report::{Fix, Incident, Location as SourceLocation, LocationRole, Root};
 use tower_lsp::lsp_types::{Location, Position, Range};
 
@@ -45,7 +45,7 @@ pub struct Shown<'a> {
     pub id: String,
     pub incident: &'a Incident,
     pub job: Option<&'a JobSummary>,
-    /// Empty once a newer run has succeeded.
+    /// Once a newer run has gone well, only what the source still proves is marked.
     pub marks: Vec<Mark>,
 }
 
@@ -84,7 +84,8 @@ impl<'a> View<'a> {
             let id = format!("{} | {} | {ordinal}", job_id(home.unwrap_or(&PathBuf::new())), incident.rule);
             let job = incident.job.as_deref().and_then(|name| verdict.job(name));
             let is_over = job.is_some_and(|job| job.resolved && !job.logs.iter().any(|log| diagnosed.contains(log)));
-            let marks = if is_over { Vec::new() } else { view.marks(incident, job.is_some_and(|job| job.superseded)) };
+            let mut marks = view.marks(incident);
+            marks.retain(|mark| !is_over || matches!(mark.role, Role::Source(_)));
             view.incidents.push(Shown { id, incident, job, marks });
         }
         view
@@ -104,7 +105,7 @@ impl<'a> View<'a> {
         Location::new(self.documents.uri(&place), range)
     }
 
-    fn marks(&self, incident: &Incident, is_superseded: bool) -> Vec<Mark> {
+    fn marks(&self, incident: &Incident) -> Vec<Mark> {
         let mark = |role, (place, range), label| Mark { role, place, range, label };
         let on = |ranks: &[u32]| wording::ranks(ranks).map(|ranks| format!(" on {ranks}")).unwrap_or_default();
         let mut marks = Vec::from_iter(
@@ -123,7 +124,7 @@ impl<'a> View<'a> {
                         && frame.range.start < other.range.end
                 })
         };
-        for location in incident.locations.iter().filter(|location| !is_superseded && !is_repeat(location)) {
+        for location in incident.locations.iter().filter(|location| !is_repeat(location)) {
             marks.push(mark(Role::Source(location.role), self.source_span(location), location.label.clone()));
         }
         for collateral in &incident.collateral {

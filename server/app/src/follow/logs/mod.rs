@@ -21,7 +21,7 @@ pub use self::origin::Origin;
 use self::pace::Pace;
 pub use self::streams::Streams;
 use self::tail::{Slice, Tail};
-pub use self::text::{LogLine, LogText, display_line};
+pub use self::text::{LogLine, LogText};
 use super::Ticket;
 use super::stamp::Stamp;
 

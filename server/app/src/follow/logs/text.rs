@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::ops::RangeInclusive;
 use std::sync::{Arc, Mutex};
 
+use firstfault_engine::display_line;
 use memchr::{memchr_iter, memmem, memrchr};
 
 use super::origin::{Origin, lock};
@@ -187,10 +188,6 @@ fn read_line_end(reader: &mut impl BufRead) -> io::Result<Vec<u8>> {
         }
     }
     Ok(line)
-}
-
-pub fn display_line(bytes: &[u8]) -> String {
-    crate::render::printable(String::from_utf8_lossy(bytes).trim_end().rsplit('\r').next().unwrap_or_default())
 }
 
 fn keep_last(kept: &mut Vec<u8>, more: &[u8], limit: usize) {
