@@ -62,7 +62,13 @@ pub(super) fn outlook(rule: &str, reading: &Reading, storage: &dyn Storage) -> O
         "fsdp-flat-param-keys" => {
             "the damage was done at save time: no change to this load can name the flattened weights"
         }
-        "checkpoint-truncated" | "checkpoint-corrupt" | "dcp-shard-missing" | "dcp-metadata-missing" if !is_whole => {
+        "checkpoint-truncated"
+        | "checkpoint-corrupt"
+        | "dcp-shard-missing"
+        | "pretrained-shard-missing"
+        | "dcp-metadata-missing"
+            if !is_whole =>
+        {
             "no change to the code can recover what is absent: only another copy or another step can"
         }
         _ => return None,

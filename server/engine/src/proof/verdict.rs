@@ -46,7 +46,7 @@ pub(super) fn judge(claim: Claim<'_>, reading: &Reading) -> Option<Deduction> {
         "dcp-metadata-missing" => {
             (is_dcp && checkpoint.tensors.is_empty()).then(|| with("found", true, Deduction::default()))
         }
-        "dcp-shard-missing" | "per-rank-state-missing" => {
+        "dcp-shard-missing" | "pretrained-shard-missing" | "per-rank-state-missing" => {
             (checkpoint.status() == Status::Incomplete).then(Deduction::default)
         }
         "dcp-missing-key" | "dcp-nesting-mismatch" if is_dcp => weights::dcp_key(claim, checkpoint),
@@ -94,7 +94,15 @@ fn whole_but_unread(claim: Claim<'_>, checkpoint: &Checkpoint) -> Option<Deducti
     let message = claim.inquiry.fault.map_or("", |fault| &fault.message);
     let expected = if message.contains("deserializing header") { Format::Safetensors } else { Format::Torch };
     match (claim.rule, checkpoint.format, expected) {
-        ("unknown-exception", ..) => None,
+        ("unknown-exception", ..) => {
+            let entry = message.strip_prefix("KeyError: '")?.strip_suffix('\'')?;
+            let deduction = with("entry", entry, weights::absent_entry(entry, checkpoint)?);
+            Some(Deduction {
+                rule: Some("checkpoint-entry-missing"),
+                confidence: Some(Confidence::Likely),
+                ..deduction
+            })
+        }
         (_, Format::Safetensors, Format::Torch) | (_, Format::Torch | Format::TorchLegacy, Format::Safetensors) => {
             let problem = format!("it is a {}", checkpoint.format);
             Some(with("problem", problem, with("loader", loader(checkpoint)?, rule("checkpoint-wrong-format"))))

@@ -17,7 +17,7 @@ pub(super) fn judge(claim: Claim<'_>, checkpoint: &Checkpoint) -> Option<Deducti
     let has = |test: fn(&Tensor) -> bool| checkpoint.tensors.iter().any(test);
     match claim.rule {
         _ if checkpoint.status() != Status::Complete => None,
-        "checkpoint-entry-missing" => entry(claim.values.get("entry")?, checkpoint),
+        "checkpoint-entry-missing" => absent_entry(claim.values.get("entry")?, checkpoint),
         "optimizer-state-names-mismatch" | "weight-not-found" => looked_up_key(claim, checkpoint),
         "fsdp-raw-optimizer-state" => {
             let is_numbered = |tensor: &Tensor| tensor.nesting().ends_with("state.0");
@@ -101,7 +101,7 @@ fn tied_original(checkpoint: &Checkpoint) -> Option<Deduction> {
     Some(remark(Deduction::default(), format!("it stores `{}`, of shape {:?}", embedding.key, embedding.shape)))
 }
 
-fn entry(wanted: &str, checkpoint: &Checkpoint) -> Option<Deduction> {
+pub(super) fn absent_entry(wanted: &str, checkpoint: &Checkpoint) -> Option<Deduction> {
     let mut entries: Vec<&str> =
         checkpoint.tensors.iter().map(Tensor::section).filter(|each| !each.is_empty()).collect();
     entries.dedup();
