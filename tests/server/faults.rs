@@ -13,6 +13,7 @@ pattern = 'shard service timed out'
 
 [[fix]]
 title = "Restart the shard service"
+detail = "It recovers within a minute."
 
 [[sample]]
 text = "ValueError: shard service timed out"

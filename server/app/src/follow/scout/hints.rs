@@ -38,7 +38,7 @@ impl Hints {
         };
         // The core kinds leave out accesses, or each of our own reads would wake us.
         let watcher = RecommendedWatcher::new(on_event, Config::default().with_event_kinds(EventKindMask::CORE))
-            .inspect_err(|error| tracing::info!("no file-system events, so files are only polled: {error}"));
+            .inspect_err(|error| tracing::warn!("no file-system events, so files are only polled: {error}"));
         Self { watcher: watcher.ok(), watched: HashSet::new() }
     }
 
