@@ -4,8 +4,10 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use ruff_python_ast::token::TokenKind;
 use ruff_python_ast::visitor::{self, Visitor};
 use ruff_python_ast::{Expr, Pattern, PySourceType, Stmt, Suite};
+use ruff_python_parser::Mode;
 
 /// Deeper syntax is not analysed, so that no walk over it can exhaust the stack.
 pub const MAX_NESTING: usize = 500;
@@ -63,6 +65,9 @@ fn line_of(text: &str, offset: usize) -> usize {
 }
 
 fn parse(text: &str) -> (Suite, Option<Problem>) {
+    if opens_too_much(text) {
+        return (Suite::new(), Some(Problem::TooDeep));
+    }
     let parsed = ruff_python_parser::parse_unchecked_source(text, PySourceType::Python);
     let problem = parsed.errors().first().map(|error| Problem::Syntax {
         line: line_of(text, error.location.start().into()),
@@ -77,6 +82,33 @@ fn parse(text: &str) -> (Suite, Option<Problem>) {
         return (Suite::new(), Some(Problem::TooDeep));
     }
     (body, problem)
+}
+
+/// The parser takes memory for each open bracket and prefix operator, so those are counted before it starts.
+fn opens_too_much(text: &str) -> bool {
+    // Bytes are counted first. That is many times faster, but cannot tell code from strings.
+    let bytes = text.bytes().filter(|byte| *byte != b' ').map(|byte| match byte {
+        b'(' | b'[' | b'{' => TokenKind::Lpar,
+        b')' | b']' | b'}' => TokenKind::Rpar,
+        b'-' | b'+' | b'~' => TokenKind::Minus,
+        _ => TokenKind::Name,
+    });
+    let mut lexer = ruff_python_parser::lexer::lex(text, Mode::Module);
+    let tokens = std::iter::from_fn(|| Some(lexer.next_token()).filter(|token| *token != TokenKind::EndOfFile));
+    exceeds_nesting(bytes) && exceeds_nesting(tokens)
+}
+
+fn exceeds_nesting(mut tokens: impl Iterator<Item = TokenKind>) -> bool {
+    let (mut brackets, mut operators) = (0_usize, 0);
+    tokens.any(|token| {
+        operators = if matches!(token, TokenKind::Minus | TokenKind::Plus | TokenKind::Tilde) { operators + 1 } else { 0 };
+        match token {
+            TokenKind::Lpar | TokenKind::Lsqb | TokenKind::Lbrace => brackets += 1,
+            TokenKind::Rpar | TokenKind::Rsqb | TokenKind::Rbrace => brackets = brackets.saturating_sub(1),
+            _ => {}
+        }
+        brackets + operators > MAX_NESTING
+    })
 }
 
 #[derive(Default)]
