@@ -1,0 +1,33 @@
+"""The README's example, from a new failure to each of its two fixes."""
+
+import shutil
+
+from harness import Project
+
+# Gathers on every rank, as training ends.
+KEEP_TRAINED = """
+with FSDP.summon_full_params(model):
+    trained = {name: weight.detach().clone() for name, weight in model.named_parameters()}
+torch.save(trained, f"trained-{dist.get_rank()}.pt")
+dist.destroy_process_group()
+"""
+COMPARE_LOADED = """
+import runpy, torch
+loaded = runpy.run_path("evaluate.py")["model"].state_dict()
+torch.testing.assert_close(dict(loaded), torch.load("trained-0.pt"), rtol=0, atol=0)
+"""
+
+
+def test_both_fixes_restore_the_trained_weights(project, tmp_path_factory):
+    project.add("example")
+    shutil.rmtree(project.root / "checkpoints")
+    train = project.root / "train.py"
+    train.write_text(train.read_text().replace("dist.destroy_process_group()\n", KEEP_TRAINED))
+    project.fails("bash run.sh")
+    twin = Project(shutil.copytree(project.root, tmp_path_factory.mktemp("twin"), dirs_exist_ok=True))
+
+    assert not project.apply("Use DCP load")["needs_new_save"]
+    project.passes(f"python -c '{COMPARE_LOADED}'")
+
+    assert twin.apply("Switch to FULL_STATE_DICT")["needs_new_save"]
+    twin.passes(f"bash run.sh; python -c '{COMPARE_LOADED}'")

@@ -1,0 +1,21 @@
+"""Runs each program in programs/ until it fails, fixes it, and runs it again. The programs compare their own weights."""
+
+import pytest
+from harness import TORCHRUN
+
+FIXES = [
+    ("python", "compiled_into_data_parallel.py", "Rename the keys"),
+    ("python", "dcp_with_extra_tensor.py", "Use DCP load"),
+    (TORCHRUN, "dcp_save_on_rank_0.py", "Make the call on every rank"),
+    (TORCHRUN, "full_under_sharded.py", "Load under FULL_STATE_DICT"),
+    (TORCHRUN, "gather_in_guarded_helper.py", "Make the call on every rank"),
+    (TORCHRUN, "shard_into_plain_model.py", "Use DCP save and load"),
+]
+
+
+@pytest.mark.parametrize(("launcher", "program", "title"), FIXES, ids=[program for _, program, _ in FIXES])
+def test_passes_once_fixed(project, launcher, program, title):
+    project.add("pytorch/programs/tiny.py", f"pytorch/programs/{program}")
+    project.fails(f"{launcher} {program}")
+    project.apply(title)
+    project.passes(f"{launcher} {program}")
