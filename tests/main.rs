@@ -2,5 +2,6 @@
 
 mod cli;
 mod inspect;
+mod proof;
 mod server;
 mod support;

@@ -82,20 +82,17 @@ fn conclude(
     mut values: Captures,
     finding: Deduction,
 ) {
-    let rule = inquiry.catalogue.get(finding.rule.unwrap_or(&incident.rule));
-    if let Some(rule) = rule.filter(|_| !inquiry.proven_by_source) {
-        values.insert("path".to_owned(), inquiry.show(&reading.path));
-        values.extend(reading.newest_whole.iter().map(|step| ("earlier".to_owned(), inquiry.show(step))));
-        values.extend(finding.values);
-        let worded = rule.incident(&values);
-        // Edits that were made for another diagnosis would not help.
-        incident.fixes.retain(|fix| !fix.edits.is_empty() && worded.rule == incident.rule);
-        let advice: Vec<_> =
-            worded.fixes.into_iter().filter(|new| incident.fixes.iter().all(|fix| fix.title != new.title)).collect();
-        incident.fixes.extend(advice);
-        (incident.rule, incident.category, incident.title, incident.cause) =
-            (worded.rule, worded.category, worded.title, worded.cause);
-        incident.restart_helps = worded.restart_helps;
+    if !inquiry.proven_by_source {
+        let id = finding.rule.unwrap_or(&incident.rule);
+        // Edits come with a cause in the source's own names. They stay, unless they were made for another diagnosis.
+        let stays = id == incident.rule && incident.fixes.iter().any(|fix| !fix.edits.is_empty());
+        if let Some(rule) = inquiry.catalogue.get(id).filter(|_| !stays) {
+            values.insert("path".to_owned(), inquiry.show(&reading.path));
+            values.extend(reading.newest_whole.iter().map(|step| ("earlier".to_owned(), inquiry.show(step))));
+            values.extend(finding.values);
+            let Incident { rule, category, restart_helps, title, cause, fixes, .. } = rule.incident(&values);
+            *incident = Incident { rule, category, restart_helps, title, cause, fixes, ..incident.clone() };
+        }
         incident.confidence = finding.confidence.unwrap_or(Confidence::Confirmed);
     }
 
