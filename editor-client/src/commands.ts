@@ -1,8 +1,9 @@
-/** The commands that package.json declares. */
+/** The extension's commands. package.json declares those that a user runs by name. */
 
 import * as vscode from "vscode";
 import { Diagnoser } from "./diagnose";
 import { reveal, showDocument } from "./documents";
+import type { Fixes } from "./fixes";
 import type { ReportPanel } from "./panel/panel";
 import type { Incident } from "./protocol";
 import type { Server } from "./server/server";
@@ -12,7 +13,7 @@ import type { Row } from "./views/rows";
 /** A job or an incident: its id, or its row in the Failures view. */
 type Target = string | Row;
 
-export function registerCommands(server: Server, panel: ReportPanel): vscode.Disposable {
+export function registerCommands(server: Server, panel: ReportPanel, fixes: Fixes): vscode.Disposable {
   const diagnose = new Diagnoser(server, panel);
   const commands: Record<string, (argument: never) => unknown> = {
     showReport: (target?: Target) => panel.show(findIncident(server, target)),
@@ -25,6 +26,7 @@ export function registerCommands(server: Server, panel: ReportPanel): vscode.Dis
     diagnoseFile: (uri: unknown) => diagnose.path("file", uri instanceof vscode.Uri ? uri : undefined),
     diagnoseFolder: (uri?: vscode.Uri) => diagnose.path("folder", uri),
     reveal,
+    applyFix: (fixId: string) => fixes.apply(fixId),
     openLog: (target: Target) => openLog(server, idOf(target)),
     dismissJob: (target: Target) => server.execute("firstfault.lsp.dismiss", idOf(target)),
     clear: () => server.execute("firstfault.lsp.clear"),

@@ -27,9 +27,9 @@ export async function showDocument(uri: vscode.Uri, at?: vscode.Position): Promi
   await vscode.window.showTextDocument(uri, { selection: at && new vscode.Range(at, at), viewColumn: textColumn() });
 }
 
-/** Where text opens: never on top of the report panel, when there is another group. */
-export function textColumn(): vscode.ViewColumn | undefined {
+/** Where text opens: beside the report panel, never on top of it. */
+export function textColumn(): vscode.ViewColumn {
   const { activeTabGroup, all } = vscode.window.tabGroups;
-  return [activeTabGroup, ...all].find(({ activeTab }) => !(activeTab?.input instanceof vscode.TabInputWebview))
-    ?.viewColumn;
+  const group = [activeTabGroup, ...all].find(({ activeTab }) => !(activeTab?.input instanceof vscode.TabInputWebview));
+  return group?.viewColumn ?? vscode.ViewColumn.Beside;
 }

@@ -34,7 +34,7 @@ export function activate(context: vscode.ExtensionContext): void {
     registerLogDocuments(server),
     registerFailuresView(server),
     registerStatusBar(server),
-    registerCommands(server, panel),
+    registerCommands(server, panel, fixes),
   );
   void server.restart();
 }

@@ -24,13 +24,13 @@ export class Fixes implements vscode.Disposable {
     this.registrations.dispose();
   }
 
-  preview(fix: Fix): Promise<FixPreview> {
-    return this.server.request("firstfault/previewFix", { fix: fix.id });
+  preview(fixId: string): Promise<FixPreview> {
+    return this.server.request("firstfault/previewFix", { fix: fixId });
   }
 
   /** Opens one diff editor for each file that the fix changes. */
   async openDiff(fix: Fix): Promise<void> {
-    for (const { uri, before, after } of (await this.preview(fix)).files) {
+    for (const { uri, before, after } of (await this.preview(fix.id)).files) {
       const title = `${fileName(uri)}: ${fix.title}`;
       const sides = [before, after].map((text) => this.previewDocument(uri, text));
       await vscode.commands.executeCommand("vscode.diff", ...sides, title, {
@@ -44,13 +44,13 @@ export class Fixes implements vscode.Disposable {
    * Applies the fix and shows where. The files are saved, since the next run reads them from disk, unless that would
    * also save the user's own pending edits.
    */
-  async apply(fix: Fix): Promise<void> {
-    const { files } = await this.preview(fix);
+  async apply(fixId: string): Promise<void> {
+    const { files } = await this.preview(fixId);
     const documents = await Promise.all(
       files.map(({ uri }) => vscode.workspace.openTextDocument(vscode.Uri.parse(uri))),
     );
     const wereSaved = documents.filter((document) => !document.isDirty);
-    await this.server.execute("firstfault.lsp.applyFix", fix.id);
+    await this.server.execute("firstfault.lsp.applyFix", fixId);
     for (const document of wereSaved) await document.save();
     const [file] = files;
     if (file) await showDocument(vscode.Uri.parse(file.uri), new vscode.Position(lastChangedLine(file), 0));

@@ -73,7 +73,7 @@ export class ReportPanel implements vscode.Disposable {
     const previews = await Promise.allSettled(
       fixes
         .filter((fix) => fix.safety !== "advice")
-        .map(async (fix) => [fix.id, (await this.fixes.preview(fix)).diff] as const),
+        .map(async (fix) => [fix.id, (await this.fixes.preview(fix.id)).diff] as const),
     );
     return new Map(previews.filter((preview) => preview.status === "fulfilled").map(({ value }) => value));
   }
@@ -88,7 +88,7 @@ export class ReportPanel implements vscode.Disposable {
       case "openDiff": {
         const fix = incident.fixes.find(({ id }) => id === action.fix);
         if (!fix) throw new Error("That fix is no longer offered.");
-        return action.kind === "applyFix" ? this.fixes.apply(fix) : this.fixes.openDiff(fix);
+        return action.kind === "applyFix" ? this.fixes.apply(fix.id) : this.fixes.openDiff(fix);
       }
       case "copyVerify":
         await vscode.env.clipboard.writeText(incident.verify ?? "");

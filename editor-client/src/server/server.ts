@@ -127,6 +127,13 @@ export class Server implements vscode.Disposable {
         diagnosticCollectionName: "firstfault",
         outputChannel: this.output,
         revealOutputChannelOn: RevealOutputChannelOn.Never,
+        middleware: {
+          // A code lens names the server's command, which would edit a file that is out of sight and leave it unsaved.
+          executeCommand: (command, args, next): unknown =>
+            command === "firstfault.lsp.applyFix"
+              ? vscode.commands.executeCommand("firstfault.applyFix", args[0])
+              : next(command, args),
+        },
         initializationOptions: () => ({ extensions: true, carriageReturnEndsLine: true, settings: readSettings() }),
       },
     );

@@ -1,5 +1,6 @@
 /** The Failures view. */
 
+import { isDeepStrictEqual } from "node:util";
 import * as vscode from "vscode";
 import { count } from "../format";
 import type { Server } from "../server/server";
@@ -7,10 +8,12 @@ import { buildRows, type Row } from "./rows";
 import { openIncidents } from "./status";
 
 export function registerFailuresView(server: Server): vscode.Disposable {
+  let rows: Row[] = [];
+  const rowsChanged = new vscode.EventEmitter<void>();
   const view = vscode.window.createTreeView<Row>("firstfault.failures", {
     treeDataProvider: {
-      onDidChangeTreeData: server.onDidChange,
-      getChildren: (row) => row?.children ?? buildRows(server.report),
+      onDidChangeTreeData: rowsChanged.event,
+      getChildren: (row) => row?.children ?? rows,
       getTreeItem: toTreeItem,
     },
   });
@@ -19,8 +22,14 @@ export function registerFailuresView(server: Server): vscode.Disposable {
     const { hiddenJobs } = server.report;
     view.badge = { value: open, tooltip: count(open, "failure") };
     view.message = hiddenJobs > 0 ? `Not shown: ${count(hiddenJobs, "older job")}. See firstfault.maxJobs.` : undefined;
+
+    // A click that lands during a refresh is lost, so refresh only for a change that shows.
+    const latest = buildRows(server.report);
+    if (isDeepStrictEqual(latest, rows)) return;
+    rows = latest;
+    rowsChanged.fire();
   });
-  return vscode.Disposable.from(view, listener);
+  return vscode.Disposable.from(view, listener, rowsChanged);
 }
 
 function toTreeItem(row: Row): vscode.TreeItem {

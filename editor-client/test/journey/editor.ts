@@ -1,15 +1,16 @@
 /** Drives VS Code as a person would, by keyboard and mouse. Each test gets an editor and a project of its own. */
 
 import { test as base, expect, type FrameLocator, type Locator, type Page } from "@playwright/test";
-import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import * as path from "node:path";
-import { CodeServer } from "./codeServer";
+import { CodeServer, REPOSITORY } from "./codeServer";
 
 export class Editor {
   readonly home = mkdtempSync(path.join(tmpdir(), "firstfault-"));
   readonly project = path.join(this.home, "project");
   readonly status: Locator;
+  readonly problems: Locator;
   readonly terminal: Locator;
   readonly report: FrameLocator;
   private server: CodeServer | undefined;
@@ -17,6 +18,7 @@ export class Editor {
   constructor(readonly page: Page) {
     mkdirSync(this.project);
     this.status = page.locator('[id="firstfault.firstfault.status"]');
+    this.problems = page.locator('[id="status.problems"]');
     this.terminal = page.locator(".terminal-wrapper.active .xterm-rows");
     this.report = page.frameLocator("iframe.webview.ready").frameLocator("#active-frame");
   }
@@ -27,6 +29,13 @@ export class Editor {
     mkdirSync(path.dirname(absolute), { recursive: true });
     writeFileSync(absolute, text);
     return absolute;
+  }
+
+  /** Copies the named parts of tests/example, whose evaluation script misreads a sharded checkpoint. */
+  copyExample(names: string[]): void {
+    for (const name of names) {
+      cpSync(path.join(REPOSITORY, "tests/example", name), path.join(this.project, name), { recursive: true });
+    }
   }
 
   read(file: string): string {

@@ -1,0 +1,87 @@
+import { expect } from "@playwright/test";
+import { once } from "node:events";
+import { type AddressInfo, createServer } from "node:net";
+import { test } from "./editor";
+
+const BAD_LOAD = "state = torch.load(args.checkpoint";
+
+async function freePort(): Promise<number> {
+  const listener = createServer().listen(0, "127.0.0.1");
+  await once(listener, "listening");
+  const { port } = listener.address() as AddressInfo;
+  await once(listener.close(), "close");
+  return port;
+}
+
+test("a real PyTorch job fails in the terminal, is fixed from the light bulb, and then passes", async ({ editor }) => {
+  const { page } = editor;
+  editor.copyExample(["run.sh", "model.py", "train.py", "evaluate.py"]);
+  await editor.launch();
+  await editor.open("evaluate.py");
+  await editor.command("View: Show firstfault");
+  await editor.openTerminal();
+  await editor.type(`export PORT=${await freePort()}`);
+
+  await test.step("the job fails, and its load line is underlined", async () => {
+    await editor.type("bash run.sh");
+    await expect(editor.row(/bash run\.sh.*failed, exit 1/)).toBeVisible({ timeout: 300_000 });
+    await expect(editor.row("IsADirectoryError")).toBeVisible();
+    await expect(editor.status).toHaveText(/1 failure/);
+    await expect.poll(() => editor.underlinedLines()).toEqual([expect.stringContaining(BAD_LOAD)]);
+  });
+
+  await test.step("the notification opens the report", async () => {
+    await editor.command("Notifications: Show Notifications");
+    await page.locator(".notifications-center").getByRole("button", { name: "Show Report" }).click();
+    await expect(editor.report.locator(".diff").first()).toContainText("dcp.load(");
+  });
+
+  await test.step("the quick fix rewrites the load", async () => {
+    const fix = page.locator(".action-widget .monaco-list-row", { hasText: "Use DCP load" });
+    await page.locator(".view-line", { hasText: "torch.load" }).getByText("load").click();
+    await page.keyboard.press("Control+Period");
+    await expect(fix).toBeVisible();
+    await editor.screenshot("quick-fix");
+    await page.keyboard.press("Enter");
+    await expect(page.locator(".view-line", { hasText: "dcp.load(" })).toBeVisible();
+    await page.keyboard.press("Control+s");
+    await expect.poll(() => editor.read("evaluate.py")).toContain("dcp.load(");
+  });
+
+  await test.step("the rerun passes, and nothing is left marked", async () => {
+    await editor.type('clear; bash run.sh; echo "exit status $?"');
+    await expect(editor.terminal).toContainText(/validation loss .*exit status 0/, { timeout: 300_000 });
+    await expect(editor.problems).toHaveAttribute("aria-label", /No Problems/);
+    await expect(editor.status.locator(".codicon-check")).toBeVisible();
+    expect(await editor.underlinedLines()).toEqual([]);
+  });
+});
+
+test("a fix is applied from the report, and from the code lens on captured output", async ({ editor }) => {
+  const { page, report } = editor;
+  editor.copyExample(["model.py", "train.py", "evaluate.py", "checkpoints", "train.log"]);
+  const original = editor.read("evaluate.py");
+  await editor.launch();
+  await expect(editor.status).toHaveText(/1 failure/);
+  await editor.status.click();
+
+  await report.getByRole("button", { name: "Copy", exact: true }).click();
+  await expect.poll(() => editor.clipboard()).toContain("firstfault inspect");
+
+  await report.getByRole("button", { name: "Open diff" }).first().click();
+  await expect(page.locator(".monaco-diff-editor .modified .view-line", { hasText: "dcp.load(" })).toBeVisible();
+  expect(editor.read("evaluate.py")).toBe(original);
+
+  await report.getByRole("button", { name: "Apply fix" }).first().press("Enter");
+  await expect.poll(() => editor.read("evaluate.py")).toContain("dcp.load(");
+  await expect(report.getByRole("status")).toContainText("No longer reported");
+
+  editor.write("evaluate.py", original);
+  await expect(editor.status).toHaveText(/1 failure/);
+  await editor.setClipboard(editor.read("train.log"));
+  await editor.command("firstfault: Diagnose Clipboard");
+  await expect(report.locator(".job")).toContainText("clipboard");
+  await report.locator(".root").getByRole("button").click();
+  await page.locator(".codelens-decoration a", { hasText: "Use DCP load" }).click();
+  await expect.poll(() => editor.read("evaluate.py")).toContain("dcp.load(");
+});
