@@ -3,5 +3,6 @@
 mod cli;
 mod inspect;
 mod proof;
+mod rules;
 mod server;
 mod support;

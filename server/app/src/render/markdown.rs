@@ -107,7 +107,7 @@ fn code(text: &str) -> String {
     format!("{delimiter}{padding}{text}{padding}{delimiter}")
 }
 
-fn fenced(language: &str, text: &str) -> String {
+pub(super) fn fenced(language: &str, text: &str) -> String {
     let fence = backticks_beyond(text, 3);
     format!("{fence}{language}\n{text}\n{fence}")
 }

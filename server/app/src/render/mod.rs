@@ -1,5 +1,6 @@
 //! Turns a report into what people and programs read. Text from logs and sources stays text in every format.
 
+pub mod catalogue;
 pub mod checkpoint_json;
 pub mod checkpoint_text;
 pub mod diff;

@@ -15,7 +15,7 @@ const MOST_IN_FULL: usize = 5;
 const MOST_NOTICES: usize = 20;
 const MOST_WIDTH: usize = 120;
 const LEAST_PROSE_WIDTH: usize = 40;
-const BOLD: Style = Style::new().bold();
+pub(super) const BOLD: Style = Style::new().bold();
 
 /// The incidents, without the notices.
 pub fn report(report: &engine::Report, working_directory: &Path) -> String {
@@ -88,7 +88,7 @@ fn level(severity: Severity) -> Level<'static> {
 }
 
 /// `None` for a pipe or a file, where whole lines are better for searching.
-fn terminal_width() -> Option<usize> {
+pub(super) fn terminal_width() -> Option<usize> {
     let asked = std::env::var("COLUMNS").ok().and_then(|columns| columns.parse().ok());
     let measured = || console::Term::stdout().size_checked().map(|(_, columns)| usize::from(columns));
     asked.or_else(measured).map(|width| width.clamp(LEAST_PROSE_WIDTH, MOST_WIDTH))

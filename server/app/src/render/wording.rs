@@ -90,7 +90,11 @@ pub fn cause_heading(confidence: Confidence) -> &'static str {
 /// `None` when it is unknown, or when no job ended.
 pub fn restart(incident: &Incident) -> Option<&'static str> {
     let helps = incident.restart_helps.filter(|_| incident.root.is_some() && incident.severity == Severity::Error)?;
-    Some(if helps { "may succeed with nothing changed" } else { "will fail again until something is changed" })
+    Some(outlook(helps))
+}
+
+pub fn outlook(restart_helps: bool) -> &'static str {
+    if restart_helps { "may succeed with nothing changed" } else { "will fail again until something is changed" }
 }
 
 /// What to know before choosing a fix, such as ` (needs a new save)`.

@@ -1,6 +1,7 @@
 //! All the rules in force, and the choice between them.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
@@ -79,7 +80,7 @@ impl Catalogue {
                     let message = format!("{} has the id `{}` too: rename one of them", first.path.display(), first.id);
                     Err(source.error(file.id.span(), message))
                 }
-                None => source.build(file, &ids),
+                None => source.build_compiled(file, &ids),
             });
             match loaded {
                 Ok(rule) => rules.push(rule),
@@ -114,6 +115,10 @@ impl Catalogue {
             rules.sort_by(|a, b| (a.category, &a.id).cmp(&(b.category, &b.id)));
             rules
         })
+    }
+
+    pub fn team_rules(&self) -> impl Iterator<Item = &Arc<Rule>> {
+        self.entries.iter().filter(|entry| matches!(entry, Entry::Team(_))).map(Entry::rule)
     }
 
     pub fn get(&self, id: &str) -> Option<&Arc<Rule>> {
@@ -168,7 +173,7 @@ impl Catalogue {
         let hits =
             self.prefilter.get_or_init(build).iter().flat_map(|filter| filter.find_overlapping_iter(subject.text));
         let triggers = hits.map(|hit| &self.triggers[hit.pattern().as_usize()]);
-        let entries: std::collections::BTreeSet<usize> =
+        let entries: BTreeSet<usize> =
             triggers.filter(|trigger| subject.raised || trigger.on_lines).map(|trigger| trigger.entry).collect();
         entries.into_iter().map(|index| &self.entries[index])
     }

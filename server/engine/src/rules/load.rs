@@ -87,6 +87,16 @@ impl RuleSource {
         })
     }
 
+    /// Like [`Self::build`], and compiles each pattern now, so that one too large is reported and not just ignored.
+    pub(super) fn build_compiled(&self, file: RuleFile, ids: &[&str]) -> Result<Rule, RuleError> {
+        let spans: Vec<_> = file.matchers.iter().map(|table| table.pattern.span()).collect();
+        let rule = self.build(file, ids)?;
+        match rule.matchers.iter().zip(spans).find(|(matcher, _)| matcher.pattern.regex().is_none()) {
+            Some((_, span)) => Err(self.error(span, "this pattern is too large to compile: lower its repetition counts")),
+            None => Ok(rule),
+        }
+    }
+
     pub(super) fn error(&self, span: Range<usize>, message: impl Into<String>) -> RuleError {
         RuleError { path: self.path.clone(), line: self.line(span), message: message.into() }
     }
