@@ -37,7 +37,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return test(folder);
     }
     let in_force = in_force()?;
-    let rules: Vec<_> = in_force.rules().iter().map(Arc::as_ref).filter(|rule| catalogue::mentions(rule, &args.words)).collect();
+    let rules: Vec<_> =
+        in_force.rules().iter().map(Arc::as_ref).filter(|rule| catalogue::mentions(rule, &args.words)).collect();
     match args.format {
         Format::Text if rules.is_empty() => render::tell(&text::labelled("note", "no rule has all of these words")),
         Format::Text => render::print(&catalogue::list(&rules))?,

@@ -67,7 +67,9 @@ impl<'a> Entry<'a> {
             restart_helps: rule.restart_helps,
             title: outline.title,
             cause: outline.cause,
-            fixes: fixes.map(|fix| Advice { title: fix.title, detail: fix.detail, needs_new_save: fix.needs_new_save }).collect(),
+            fixes: fixes
+                .map(|fix| Advice { title: fix.title, detail: fix.detail, needs_new_save: fix.needs_new_save })
+                .collect(),
             verify: outline.verify,
             patterns: rule.patterns().collect(),
             samples: rule.samples.iter().map(|(_, sample)| sample.text.as_str()).collect(),
@@ -121,7 +123,8 @@ pub fn explanation(rule: &Rule) -> String {
         textwrap::fill(&printable(text), options.initial_indent(indent).subsequent_indent(indent))
     };
     let verbatim = |text: &str| textwrap::indent(&printable(text), INDENT);
-    let advice = |fix: &Advice| format!("{}\n{}", wrapped(&fix.heading(), INDENT), wrapped(&fix.detail, &INDENT.repeat(2)));
+    let advice =
+        |fix: &Advice| format!("{}\n{}", wrapped(&fix.heading(), INDENT), wrapped(&fix.detail, &INDENT.repeat(2)));
     let sections: [(&str, Vec<String>); 4] = [
         ("Why it happens", vec![wrapped(&entry.cause, INDENT)]),
         ("What to do", entry.fixes.iter().map(advice).collect()),
@@ -138,7 +141,8 @@ pub fn explanation(rule: &Rule) -> String {
 
 pub fn reference(rules: &[&Rule]) -> String {
     let row = |rules: &[&Rule]| format!("| [{0}](#{0}) | {1} |\n", name(rules[0].category), rules.len());
-    let mut page = format!("{REFERENCE_HEAD}| Category | Rules |\n|---|---|\n{}", by_category(rules).map(row).collect::<String>());
+    let mut page =
+        format!("{REFERENCE_HEAD}| Category | Rules |\n|---|---|\n{}", by_category(rules).map(row).collect::<String>());
     for rules in by_category(rules) {
         page += &format!("\n## {}\n", name(rules[0].category));
         page.extend(rules.iter().map(|rule| reference_entry(&Entry::new(rule))));

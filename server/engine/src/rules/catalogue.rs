@@ -216,7 +216,7 @@ impl Entry {
 
 impl Candidate {
     /// Lower wins: an exact rule before a general one, a team's before a built-in one, a cause before collateral.
-    pub fn standing(&self) -> (bool, bool, Role) {
-        (self.rule.general, self.builtin, self.rule.role)
+    pub fn standing(&self) -> (bool, bool, bool, Role) {
+        (self.rule.fallback, self.rule.general, self.builtin, self.rule.role)
     }
 }

@@ -38,6 +38,8 @@ pub struct RuleFile {
     #[serde(default)]
     pub general: bool,
     #[serde(default)]
+    pub fallback: bool,
+    #[serde(default)]
     pub overrides: Vec<Text>,
     #[serde(default)]
     pub survivable: bool,

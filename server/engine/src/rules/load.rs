@@ -75,7 +75,8 @@ impl RuleSource {
             restart_helps: file.restart_helps,
             confidence: file.confidence.unwrap_or(Confidence::Likely),
             severity: file.severity.unwrap_or(Severity::Error),
-            general: file.general,
+            general: file.general || file.fallback,
+            fallback: file.fallback,
             overrides: file.overrides.into_iter().map(Spanned::into_inner).collect(),
             survivable: file.survivable,
             explains_chain: file.explains_chain,
@@ -92,7 +93,9 @@ impl RuleSource {
         let spans: Vec<_> = file.matchers.iter().map(|table| table.pattern.span()).collect();
         let rule = self.build(file, ids)?;
         match rule.matchers.iter().zip(spans).find(|(matcher, _)| matcher.pattern.regex().is_none()) {
-            Some((_, span)) => Err(self.error(span, "this pattern is too large to compile: lower its repetition counts")),
+            Some((_, span)) => {
+                Err(self.error(span, "this pattern is too large to compile: lower its repetition counts"))
+            }
             None => Ok(rule),
         }
     }

@@ -25,6 +25,8 @@ pub struct Rule {
     pub severity: Severity,
     /// A symptom with many causes. It yields to any other rule, also to one that matches an earlier line.
     pub general: bool,
+    /// Matches a whole family of errors, and so yields even to a general rule.
+    pub fallback: bool,
     /// The ids of the rules that yield to this one when both match.
     pub overrides: Vec<String>,
     /// A job may go on after printing this as a bare line, so the line explains a failure and does not prove one.

@@ -1,8 +1,8 @@
 use std::collections::BTreeSet;
 
-use crate::rules::catalogue::EMBEDDED;
 use super::*;
 use crate::report::Category;
+use crate::rules::catalogue::EMBEDDED;
 
 #[test]
 fn every_builtin_rule_loads_and_lies_where_its_id_and_category_say() {

@@ -53,7 +53,8 @@ fn a_team_rule_replaces_the_builtin_one_of_its_id() {
 
 #[test]
 fn a_file_saved_on_windows_loads_like_any_other() {
-    let text = format!("\u{feff}id = 'ours'\n{HEAD}[[match]]\npattern = 'one.two'\n[[sample]]\ntext = '''\none two'''\n");
+    let text =
+        format!("\u{feff}id = 'ours'\n{HEAD}[[match]]\npattern = 'one.two'\n[[sample]]\ntext = '''\none two'''\n");
     let catalogue = catalogue(&[RuleSource { path: "ours.toml".into(), text: text.replace('\n', "\r\n") }]);
     assert_eq!(catalogue.test(catalogue.get("ours").unwrap()), []);
 }

@@ -38,6 +38,7 @@ fn frames_and_unless_narrow_a_match() {
 fn precedence_comes_from_the_rules_and_never_from_their_order() {
     for (keys_of_a, keys_of_b) in [
         ("general = true", ""),
+        ("fallback = true", "general = true"),
         ("role = 'noise'", ""),
         ("", "general = true\noverrides = ['a']"),
         ("general = true", "role = 'collateral'\ncollateral = 'teardown'"),

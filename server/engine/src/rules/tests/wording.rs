@@ -19,7 +19,10 @@ fn absent_values_leave_whole_sentences() {
 
 #[test]
 fn code_in_advice_and_templates_in_values_stay_as_they_are() {
-    assert_eq!(prose(r#"{"m": {"a": 1}} ${HOME} {{a}} {a} {"#, &[("a", "[[{a}]]")]), r#"{"m": {"a": 1}} ${HOME} {a} [[{a}]] {"#);
+    assert_eq!(
+        prose(r#"{"m": {"a": 1}} ${HOME} {{a}} {a} {"#, &[("a", "[[{a}]]")]),
+        r#"{"m": {"a": 1}} ${HOME} {a} [[{a}]] {"#
+    );
 }
 
 #[test]
