@@ -1,6 +1,6 @@
 /** Short pieces of wording that the views share. */
 
-import type { Location } from "./protocol";
+import type { Incident, Location } from "./protocol";
 
 export function count(amount: number, noun: string): string {
   return `${amount.toLocaleString("en-US")} ${noun}${amount === 1 ? "" : "s"}`;
@@ -18,6 +18,18 @@ export function fileName(uri: string): string {
 /** Such as `train.py:26`. */
 export function place({ uri, range }: Location): string {
   return `${fileName(uri)}:${range.start.line + 1}`;
+}
+
+export function onSameLine(one: Location, other: Location): boolean {
+  return one.uri === other.uri && one.range.start.line === other.range.start.line;
+}
+
+/** Leaves out the frame when its line is also listed for what it does, such as the load. */
+export function sourceLocations({ locations }: Incident): Incident["locations"] {
+  const described = locations.filter(({ role }) => role !== "frame");
+  return locations.filter(
+    ({ role, location }) => role !== "frame" || !described.some((other) => onSameLine(location, other.location)),
+  );
 }
 
 export function firstLine(text: string): string {

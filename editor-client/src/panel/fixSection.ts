@@ -2,6 +2,7 @@
 
 import type { Fix } from "../protocol";
 import { button } from "./actions";
+import { abridgeDiff, type DiffLine } from "./diff";
 import { type Content, type Html, html, prose } from "./html";
 
 const SAFETY = { safe: "Safe", review: "Review first", advice: "Advice" };
@@ -28,7 +29,7 @@ function fixCard(fix: Fix, diff: string | undefined, isRecommended: boolean): Ht
       diff !== undefined &&
       html`<details id="${fix.id}" ${isRecommended && html`open`}>
         <summary>Preview</summary>
-        <div class="diff" tabindex="0" role="group" aria-label="Diff"><div>${diffLines(diff)}</div></div>
+        <div class="diff" tabindex="0" role="group" aria-label="Diff"><div>${abridgeDiff(diff).map(diffLine)}</div></div>
       </details>
       <footer>
         ${button(isRecommended ? "primary" : "secondary", "Apply fix", { kind: "applyFix", fix: fix.id })}
@@ -38,14 +39,6 @@ function fixCard(fix: Fix, diff: string | undefined, isRecommended: boolean): Ht
   </article>`;
 }
 
-function diffLines(diff: string): Content {
-  const lines = diff.trimEnd().split(/\r?\n/);
-  const startsFile = (index: number): boolean =>
-    ["--- ", "+++ ", "@@"].every((prefix, offset) => lines[index + offset]?.startsWith(prefix));
-  return lines.map((line, index) => {
-    if (startsFile(index) || startsFile(index - 2)) return null;
-    if (startsFile(index - 1)) return html`<div class="file">${line.replace(/^\+\+\+ (b\/)?/, "")}</div>`;
-    if (line.startsWith("@@")) return html`<div class="gap"></div>`;
-    return html`<div class="${line.startsWith("+") ? "added" : line.startsWith("-") ? "removed" : "same"}">${line}</div>`;
-  });
+function diffLine({ kind, text }: DiffLine): Html {
+  return html`<div class="${kind}">${text}</div>`;
 }

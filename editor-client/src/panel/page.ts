@@ -1,6 +1,6 @@
 /** The report page: one incident, from its cause to the command that checks the fix. */
 
-import { firstLine } from "../format";
+import { firstLine, onSameLine, sourceLocations } from "../format";
 import type { Incident } from "../protocol";
 import { nameRanks } from "../ranks";
 import { button, link } from "./actions";
@@ -67,7 +67,7 @@ function heading({ incident, jobName }: Subject): Html {
       <span class="${incident.severity}">${incident.severity}[${incident.rule}]</span>
       <span class="job" title="${jobName}">${jobName ?? "found in source, before any run"}</span>
     </p>
-    <h1>${prose(incident.title)}</h1>
+    <h1>${prose(capitalise(incident.title))}</h1>
     <p class="chips">
       <span class="chip ${incident.confidence}">${CONFIDENCE[incident.confidence]}</span>
       <span class="chip">${incident.category}</span>
@@ -77,7 +77,14 @@ function heading({ incident, jobName }: Subject): Html {
   </header>`;
 }
 
-function firstFault({ root, locations }: Incident): Content {
+/** Leaves a leading identifier such as `torch.load` as it is. */
+function capitalise(title: string): string {
+  return title.replace(/^[a-z](?=[a-z]* )/, (letter) => letter.toUpperCase());
+}
+
+function firstFault(incident: Incident): Content {
+  const { root } = incident;
+  const locations = sourceLocations(incident);
   return [
     root &&
       html`<figure class="root">
@@ -103,7 +110,7 @@ function timelineSection({ timeline, root }: Incident): Content {
   // A single event is the first fault, which is shown above.
   if (timeline.length < 2) return null;
   const events = timeline.map(({ text, ranks, location }) => {
-    const isRoot = location.uri === root?.location.uri && location.range.start.line === root.location.range.start.line;
+    const isRoot = root !== null && onSameLine(location, root.location);
     return html`<li class="${isRoot && "first"}">
       <p><b>${nameRanks(ranks)}</b> ${link(location)}</p>
       <p class="event" title="${text}">${firstLine(text)}</p>

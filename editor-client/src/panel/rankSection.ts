@@ -18,12 +18,11 @@ export function rankSection(incident: Incident): Content {
   const grid = layOut(roles);
   const notes = [
     roles.initiator.length === 0 && "The logs do not show which rank failed first.",
-    incident.worldSize === null && "The job may have more ranks: the logs do not give its size.",
     grid.ranksPerCell > 1 && `Each cell stands for ${count(grid.ranksPerCell, "rank")}.`,
   ].filter((note) => note !== false);
   const ringed = countRanks(roles.initiator) <= MOST_RINGS && "ringed";
   return html`<section>
-    <h2>${count(roles.total, "rank")}</h2>
+    <h2>${incident.worldSize === null && "At least "}${count(roles.total, "rank")}</h2>
     <div class="grid ${grid.size} ${ringed}" aria-hidden="true">${grid.rows.map((cells) => row(cells, grid.size))}</div>
     <dl class="legend">${legend(roles, incident)}</dl>
     ${notes.length > 0 && html`<p class="muted">${notes.join(" ")}</p>`}

@@ -1,6 +1,6 @@
 /** The Failures view as plain data: each job, its first fault, and what followed from it. */
 
-import { count, fileName, firstLine, place } from "../format";
+import { count, fileName, firstLine, place, sourceLocations } from "../format";
 import type { Incident, Job, Location, Notice, Report } from "../protocol";
 import { nameRanks } from "../ranks";
 
@@ -59,11 +59,13 @@ function jobRow(job: Job, children: Row[]): Row {
 function incidentRow(incident: Incident, index: number): Row {
   const { root } = incident;
   const details = [
-    ...(root ? [detail(withRanks("First", root.ranks), firstLine(root.text), ["flame", RED], root.location)] : []),
+    ...(root
+      ? [detail(withRanks("First fault", root.ranks), firstLine(root.text), ["flame", RED], root.location)]
+      : []),
     ...incident.collateral.map(({ rule, ranks, location }) =>
       detail(withRanks("Collateral", ranks), rule, ["indent", "charts.blue"], location),
     ),
-    ...incident.locations.map(({ role, label, location }) =>
+    ...sourceLocations(incident).map(({ role, label, location }) =>
       detail(place(location), label, [ROLE_ICONS[role]], location),
     ),
   ];

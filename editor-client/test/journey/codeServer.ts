@@ -22,6 +22,7 @@ const SETTINGS = {
   "security.workspace.trust.startupPrompt": "never",
   "remote.autoForwardPorts": false,
   "editor.minimap.enabled": false,
+  "editor.occurrencesHighlight": "off",
   // A user's editor does not save by itself, and code-server's does.
   "files.autoSave": "off",
   // Puts the terminal's text in the DOM.

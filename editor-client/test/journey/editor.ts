@@ -78,6 +78,16 @@ export class Editor {
     await expect(this.page.locator(".terminal-wrapper.active .terminal-command-decoration")).toBeAttached();
   }
 
+  /** Drags the top edge of the terminal's panel. */
+  async resizeTerminal(height: number): Promise<void> {
+    const panel = await this.page.locator(".part.panel").evaluate((part) => part.getBoundingClientRect().toJSON());
+    const { mouse } = this.page;
+    await mouse.move(panel.left + 100, panel.top);
+    await mouse.down();
+    await mouse.move(panel.left + 100, panel.bottom - height);
+    await mouse.up();
+  }
+
   async type(commandLine: string): Promise<void> {
     await this.page.locator(".terminal-wrapper.active .xterm-helper-textarea").first().focus();
     await this.page.keyboard.type(`${commandLine}\n`);

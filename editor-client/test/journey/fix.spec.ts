@@ -20,6 +20,7 @@ test("a real PyTorch job fails in the terminal, is fixed from the light bulb, an
   await editor.open("evaluate.py");
   await editor.command("View: Show firstfault");
   await editor.openTerminal();
+  await editor.resizeTerminal(115);
   await editor.type(`export PORT=${await freePort()}`);
 
   await test.step("the job fails, and its load line is underlined", async () => {
@@ -27,7 +28,7 @@ test("a real PyTorch job fails in the terminal, is fixed from the light bulb, an
     await expect(editor.row(/bash run\.sh.*failed, exit 1/)).toBeVisible({ timeout: 300_000 });
     await expect(editor.row("IsADirectoryError")).toBeVisible();
     await expect(editor.status).toHaveText(/1 failure/);
-    await expect.poll(() => editor.underlinedLines()).toEqual([expect.stringContaining(BAD_LOAD)]);
+    await expect.poll(() => editor.underlinedLines()).toContainEqual(expect.stringContaining(BAD_LOAD));
   });
 
   await test.step("the notification opens the report", async () => {

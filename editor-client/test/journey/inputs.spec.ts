@@ -25,10 +25,10 @@ test("the terminal is diagnosed while a job runs, and so are tasks", async ({ ed
   await editor.openTerminal();
 
   await editor.type("bash hang.sh");
-  await expect(editor.row("First: rank 1")).toBeVisible();
+  await expect(editor.row("First fault: rank 1")).toBeVisible();
 
   await test.step("the captured output opens with the fault underlined", async () => {
-    await editor.row("First: rank 1").click();
+    await editor.row("First fault: rank 1").click();
     await expect.poll(() => editor.underlinedLines()).toContainEqual(expect.stringContaining("OutOfMemoryError"));
   });
 
@@ -49,7 +49,7 @@ test("the terminal is diagnosed while a job runs, and so are tasks", async ({ ed
     await editor.command("Tasks: Run Task");
     await editor.pick(label, label);
     await expect(editor.row(new RegExp(`bash \\w+\\.sh.*exit ${exitCode}`))).toBeVisible();
-    await expect(editor.row(`First: rank ${exitCode}`)).toBeVisible();
+    await expect(editor.row(`First fault: rank ${exitCode}`)).toBeVisible();
   }
 });
 

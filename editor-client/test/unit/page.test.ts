@@ -1,5 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
+import { abridgeDiff } from "../../src/panel/diff";
 import { renderFrame, renderReport } from "../../src/panel/page";
 import type { Fix, Incident } from "../../src/protocol";
 import { at, failure, incident } from "./examples";
@@ -43,24 +44,18 @@ test("only a fix that can be applied has buttons", () => {
   assert.match(page, /class="primary" data-action="[^"]*applyFix[^"]*edit/);
 });
 
-test("a diff shows its file, and tells a removed line from a header", () => {
-  const diff = "--- a/train.py\n+++ b/train.py\n@@ -1,2 +1,2 @@\n keep\n--- old\n+new\n";
-  const lines = [
-    ...render(incident({ fixes: [fix("edit")] }), { edit: diff }).matchAll(/<div class="(\w+)">([^<]+)</g),
-  ];
-  assert.deepEqual(
-    lines.map(([, kind, text]) => [kind, text]),
-    [
-      ["file", "train.py"],
-      ["same", " keep"],
-      ["removed", "--- old"],
-      ["added", "+new"],
-    ],
+test("a diff keeps its file and the lines beside a change, and tells a removed line from a header", () => {
+  const diff = "--- a/train.py\n+++ b/train.py\n@@ -1,7 +1,7 @@\n a\n b\n--- old\n c\n d\n e\n+new\n f\n g\n";
+  assert.equal(
+    abridgeDiff(diff)
+      .map(({ kind, text }) => `${kind}:${text}`)
+      .join("|"),
+    "file:train.py|same: b|removed:--- old|same: c|gap:|same: e|added:+new|same: f",
   );
 });
 
 test("the grid claims no more than the logs show", () => {
   assert.doesNotMatch(render(failure(8, [], [])), /class="grid/);
   assert.match(render(failure(8, [], [1])), /do not show which rank failed first/);
-  assert.match(render(failure(null, [3], [1])), /may have more ranks/);
+  assert.match(render(failure(null, [3], [1])), /At least 4 ranks/);
 });

@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { inert, place } from "../../src/format";
+import { inert, place, sourceLocations } from "../../src/format";
 import { buildRows, type Row } from "../../src/views/rows";
 import { describeStatus } from "../../src/views/status";
 import { allRanksBut, at, failure, incident, job, report } from "./examples";
@@ -20,7 +20,7 @@ test("the view lists the job, its first fault, then the collateral ranks", () =>
   assert.deepEqual(outline(rows), [
     "train.log | failed, exit 1",
     "  the GPU ran out of memory | cuda-out-of-memory",
-    "    First: rank 7 | OutOfMemoryError",
+    "    First fault: rank 7 | OutOfMemoryError",
     "    Collateral: ranks 0-6, 8-4095 | peer-closed",
     "Found in source | 1 item",
     "  a bad load | cuda-out-of-memory",
@@ -58,4 +58,11 @@ test("a place is named by its decoded file name", () => {
 
 test("a log cannot put a link in a notification", () => {
   assert.equal(inert("see [this](command:workbench.action.quit)"), "see [this] (command:workbench.action.quit)");
+});
+
+test("a line that is both the frame and the load is listed once", () => {
+  const frame = { role: "frame", label: "raised here", location: at("evaluate.py", 12) } as const;
+  const load = { ...frame, role: "load", label: "loaded here" } as const;
+  assert.deepEqual(sourceLocations(incident({ locations: [frame, load] })), [load]);
+  assert.deepEqual(sourceLocations(incident({ locations: [frame] })), [frame]);
 });
