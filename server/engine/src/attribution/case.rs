@@ -1,17 +1,15 @@
 //! The evidence of one attempt, with ranks resolved.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
-use firstfault_logs::Kind;
+use firstfault_logs::{Kind, Stamp};
 
 use super::attempts::{Attempt, Part};
 use super::event::{Ending, Event, Grade, Place};
 use super::roster::Roster;
 use crate::rules::CollateralKind;
-use crate::scan::{Fact, Finding, Launcher, Noted};
+use crate::scan::{Fact, Finding, Launcher, Noted, STEPS_TO_SURVIVE};
 
-/// Steps after an error that show that the job went on. One more step may already have been under way.
-const STEPS_TO_SURVIVE: u64 = 2;
 /// A job that ends prints fewer lines than this after its last error.
 const MOST_PARTING_LINES: u64 = 100;
 const SECONDS_TO_SURVIVE: i64 = 120;
@@ -38,10 +36,15 @@ impl<'a> Case<'a> {
         let parts = &attempt.parts[..];
         let elsewhere = Elsewhere::of(parts);
         let events: Vec<Event<'a>> = parts.iter().flat_map(|part| events(part, roster, elsewhere)).collect();
-        let blaming = events.iter().filter(|event| event.blames_peer() && !event.went_on);
-        let victims = blaming.flat_map(|event| event.ranks.iter().copied()).collect();
         let endings = parts.iter().flat_map(|part| endings(part, roster)).collect();
-        Self { parts, roster, events, endings, victims }
+        let mut case = Self { parts, roster, events, endings, victims: BTreeSet::new() };
+        let waiting = case.statements().filter_map(|statement| match statement.fact {
+            Fact::Counters { enqueued, completed, .. } if enqueued > completed => statement.rank,
+            _ => None,
+        });
+        let blaming = case.last_events().filter(|event| event.is_victims()).flat_map(|event| &event.ranks);
+        case.victims = blaming.copied().chain(waiting).collect();
+        case
     }
 
     pub fn statements(&self) -> impl Iterator<Item = Statement<'a>> + '_ {
@@ -68,11 +71,11 @@ impl<'a> Case<'a> {
     }
 
     pub fn has_failed(&self) -> bool {
-        let exit_code = self.exit_code();
+        let (exit_code, has_finished) = (self.exit_code(), self.has_finished());
         let proves_failure = |event: &Event<'_>| {
             let counts = event.is_own() || event.collateral().is_some_and(|kind| kind != CollateralKind::Teardown);
             match event.grade {
-                Grade::Fatal => !event.went_on || !self.has_finished(),
+                Grade::Fatal => !event.went_on || !has_finished,
                 Grade::Uncaught => !event.went_on && (counts || event.collateral().is_some()),
                 Grade::Logged => !event.went_on && counts && exit_code != Some(0),
                 Grade::Clue => false,
@@ -85,15 +88,17 @@ impl<'a> Case<'a> {
 
     /// The deaths by a signal that neither the launcher nor another error accounts for.
     pub fn deaths(&self) -> Vec<&Ending<'a>> {
-        // NCCL's watchdog aborts a process that has lost its peers.
-        let has_watchdog = self.last_events().any(|event| event.blames_peer() && event.finding.frames.is_empty());
+        // NCCL's watchdog aborts a process that has lost its peers, or that a peer has told of a timeout.
+        let mut watchdogs: HashMap<usize, u64> = HashMap::new();
+        for event in self.last_events().filter(|event| event.blames_peer() && event.finding.frames.is_empty()) {
+            watchdogs.entry(event.place.log).or_insert(event.place.at.line);
+        }
         let is_death = |ending: &&Ending<'_>| {
-            let is_watchdog =
-                ending.exit.code == -6 && has_watchdog && (ending.rank.is_none() || self.victims.is_empty());
-            ending.exit.code < 0
-                && !ending.solicited
-                && !is_watchdog
-                && ending.rank.is_none_or(|rank| !self.victims.contains(&rank))
+            let follows_watchdog = watchdogs
+                .get(&ending.place.log)
+                .map_or(ending.rank.is_none() && !watchdogs.is_empty(), |&line| line < ending.place.at.line);
+            let is_victim = ending.rank.is_some_and(|rank| self.victims.contains(&rank));
+            ending.exit.code < 0 && !ending.solicited && !is_victim && !(ending.exit.code == -6 && follows_watchdog)
         };
         // A launcher's own death follows from its workers'.
         let has_inner = self.endings.iter().any(|ending| ending.exit.launcher.is_per_node());
@@ -128,7 +133,7 @@ fn start<'a>(part: &Part<'a>) -> Place<'a> {
 #[derive(Clone, Copy)]
 struct Elsewhere {
     finished: bool,
-    last_step: Option<firstfault_logs::Stamp>,
+    last_step: Option<Stamp>,
 }
 
 impl Elsewhere {
@@ -151,50 +156,39 @@ fn events<'a>(part: &Part<'a>, roster: &Roster, elsewhere: Elsewhere) -> Vec<Eve
 
     let event = |finding: &'a Finding| {
         let grade = Grade::of(finding, part.member.findings().is_fragment);
-        let stepped = steps >= finding.at.steps + STEPS_TO_SURVIVE;
-        let stepped_elsewhere = (elsewhere.last_step.zip(finding.at.time)).is_some_and(|(step, error)| {
-            part.end.steps == 0 && step.seconds_since(error) > SECONDS_TO_SURVIVE && finding.level.is_some()
-        });
-        let has_finished = finished.map_or(elsewhere.finished, |line| line > finding.at.line);
-        // A job script announces the end of training whether or not it failed, so that clears only a handled error.
-        let is_handled = grade >= Grade::Logged
-            && !finding.rule.as_ref().is_some_and(|rule| {
-                rule.collateral.is_some()
-                    && !rule.survivable
-                    && finding.level.is_some_and(|level| level == firstfault_logs::Level::Error)
-            });
-        let went_on = stepped
-            || is_handled
-                && exit.is_none()
-                && (stepped_elsewhere || has_finished || runs_on && finding.kind != Kind::Line);
         let ranks = roster.ranks_of_error(part.index, &part.member, finding);
-        Event { place: Place { at: finding.at, ..start(part) }, finding, ranks, grade, went_on }
-    };
-    let mut events: Vec<Event<'a>> = part.errors.iter().map(event).collect();
-    for event in &mut events {
+        let mut event = Event { place: Place { at: finding.at, ..start(part) }, finding, ranks, grade, went_on: false };
         if event.is_launchers() {
             event.ranks.clear();
         }
-        // A step that other ranks print later does not undo a lost peer.
-        event.went_on &= !(event.grade == Grade::Fatal && event.blames_peer());
-    }
-    events
+        let stepped_elsewhere = (elsewhere.last_step.zip(finding.at.time))
+            .is_some_and(|(step, error)| finding.level.is_some() && step.seconds_since(error) > SECONDS_TO_SURVIVE);
+        // A job script announces the end of training whether or not it failed, so that clears only a handled error.
+        let was_handled = grade >= Grade::Logged
+            && exit.is_none()
+            && !event.is_victims()
+            && !event.is_stop()
+            && (finished.map_or(elsewhere.finished, |line| line > finding.at.line)
+                || part.end.steps == 0 && stepped_elsewhere
+                || runs_on && finding.kind != Kind::Line);
+        // Steps that other ranks print later do not undo a lost peer.
+        let is_final = grade == Grade::Fatal && event.blames_peer();
+        event.went_on = was_handled || !is_final && steps >= finding.at.steps + STEPS_TO_SURVIVE;
+        event
+    };
+    part.errors.iter().map(event).collect()
 }
 
 fn endings<'a>(part: &Part<'a>, roster: &Roster) -> Vec<Ending<'a>> {
     let mut signalled = HashSet::new();
     let mut first_of_srun = None;
     let mut endings: Vec<Ending<'a>> = Vec::new();
-    let summarised: HashSet<_> = (part.facts.iter())
-        .filter_map(|noted| if let Fact::Exit(exit) = &noted.fact { Some(exit) } else { None })
-        .filter(|exit| exit.launcher == Launcher::TorchrunSummary)
-        .map(|exit| (exit.pid, exit.local_rank, exit.rank))
-        .collect();
-    let summarised: std::collections::HashMap<_, _> =
-        summarised.into_iter().map(|(pid, local, rank)| ((pid, local), rank)).collect();
+    let exits = part.facts.iter().filter_map(|noted| noted.fact.as_exit());
+    let summarised: HashMap<_, _> =
+        exits.filter_map(|exit| Some(((exit.pid?, exit.local_rank?), exit.rank?))).collect();
     for Noted { at, writer, fact } in part.facts {
         match fact {
-            Fact::Signalled { pid, forced } => drop(signalled.insert((*pid, *forced))),
+            Fact::Signalled { pid, forced } => signalled.extend([(*pid, *forced)]),
             Fact::Exit(exit) => {
                 let was_sent = |forced| exit.pid.is_some_and(|pid| signalled.contains(&(pid, forced)));
                 // After its first failure, srun ends the other tasks.
@@ -204,7 +198,7 @@ fn endings<'a>(part: &Part<'a>, roster: &Roster) -> Vec<Ending<'a>> {
                     -9 => was_sent(true) || is_later,
                     _ => false,
                 };
-                let in_summary = summarised.get(&(exit.pid, exit.local_rank)).copied().flatten();
+                let in_summary = exit.pid.zip(exit.local_rank).and_then(|key| summarised.get(&key)).copied();
                 let rank = exit.rank.or(in_summary).or_else(|| roster.of_exit(part.index, writer, exit));
                 endings.push(Ending { place: Place { at: *at, ..start(part) }, exit, rank, solicited });
             }

@@ -94,6 +94,13 @@ impl<'a> Event<'a> {
         matches!(self.collateral(), Some(CollateralKind::PeerGone | CollateralKind::PeerAbsent))
     }
 
+    /// Shows that its own rank was waiting. The culprit, too, may warn of a lost store or hear of a peer's timeout.
+    pub fn is_victims(&self) -> bool {
+        let is_hearsay =
+            self.collateral() == Some(CollateralKind::PeerAbsent) && self.rule().is_some_and(|rule| rule.general);
+        self.blames_peer() && self.grade < Grade::Clue && !is_hearsay
+    }
+
     /// An error in the process's own right.
     pub fn is_own(&self) -> bool {
         let is_stack = matches!(self.finding.kind, Kind::ForwardStack | Kind::CollectiveStack);

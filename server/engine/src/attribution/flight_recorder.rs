@@ -149,7 +149,8 @@ fn read(storage: &dyn Storage, path: &Path) -> Result<Option<Dump>, Box<dyn std:
 
 fn add(groups: &mut BTreeMap<String, Group>, rank: u32, dump: Dump) {
     for (name, config) in dump.pg_config {
-        let group = groups.entry(name).or_default();
+        // Gloo leaves the default group's name out here, and calls it "0" in the entries.
+        let group = groups.entry(if name.is_empty() { "0".to_owned() } else { name }).or_default();
         if group.members.is_empty() {
             let ranks = config.ranks.to_string();
             group.members =
@@ -240,7 +241,7 @@ impl Group {
     fn undumped(&self, dumped: &BTreeSet<u32>, victims: &BTreeSet<u32>) -> Option<Suspicion> {
         let missing: BTreeSet<u32> =
             self.members.iter().copied().filter(|rank| !dumped.contains(rank) && !victims.contains(rank)).collect();
-        let (number, awaited) = self.issued[self.waiting().first()?].last_key_value()?;
+        let (number, awaited) = self.issued.iter().find(|(rank, _)| victims.contains(rank))?.1.last_key_value()?;
         let why = format!(
             "Flight Recorder: the other ranks wait in collective {number}, {}, and {} left no dump",
             awaited.call(),

@@ -183,8 +183,14 @@ fn lagging_counters(case: &Case<'_>) -> Option<Suspicion> {
     })
 }
 
+/// Whether a rank's silence means anything. It does not in an excerpt that shows a rank or two.
+fn may_eliminate(case: &Case<'_>) -> bool {
+    let is_whole = case.roster.declared_size.is_some() || !case.endings.is_empty() || case.parts.len() > 1;
+    case.victims.len() >= if is_whole { 1 } else { 3 } && !case.has_nameless_victim()
+}
+
 fn no_timeout(case: &Case<'_>, silent: &[u32]) -> Option<Suspicion> {
-    if case.victims.is_empty() || case.has_nameless_victim() {
+    if !may_eliminate(case) {
         return None;
     }
     // In a log of many nodes, all workers of one fall silent together when that node dies.
@@ -210,7 +216,7 @@ fn left_early(case: &Case<'_>, silent: &[u32]) -> Option<Suspicion> {
     let gone: Ranks = silent.iter().copied().filter(|rank| !ended.contains(rank)).collect();
     let is_whole = case.roster.declared_size.is_some() && silent.len() == 1;
     let ranks = if gone.is_empty() && is_whole { silent.iter().copied().collect() } else { gone };
-    if ranks.len() != 1 || case.victims.is_empty() || case.has_nameless_victim() {
+    if ranks.len() != 1 || !may_eliminate(case) {
         return None;
     }
     let why = format!(

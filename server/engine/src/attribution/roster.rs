@@ -154,7 +154,7 @@ impl Roster {
         if let Some(pid) = pid {
             self.by_pid.entry(pid).or_default().push((host.map(Box::from), rank));
         }
-        if let Some(host) = host {
+        if let Some(host) = host.filter(|&host| host != "localhost") {
             self.hosts.insert(rank, host.to_owned());
         }
     }
@@ -204,7 +204,7 @@ impl Roster {
     fn settle_tasks(&mut self, members: &[Member<'_>]) {
         let facts = || members.iter().flat_map(|member| &member.findings().facts);
         let errors = || members.iter().flat_map(|member| &member.findings().errors);
-        let exits = || facts().filter_map(|noted| if let Fact::Exit(exit) = &noted.fact { Some(exit) } else { None });
+        let exits = || facts().filter_map(|noted| noted.fact.as_exit());
         let has_inner_launcher = exits().any(|exit| exit.launcher.is_per_node())
             || facts().any(|noted| matches!(noted.fact, Fact::Signalled { .. }))
             || errors().any(|error| error.writer.local_rank.is_some() || matches!(error.owner, Owner::Spawned(_)));

@@ -52,6 +52,12 @@ pub(crate) enum Fact {
     Script(String),
 }
 
+impl Fact {
+    pub fn as_exit(&self) -> Option<&Exit> {
+        if let Self::Exit(exit) = self { Some(exit) } else { None }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Noted {
     pub at: Position,

@@ -95,16 +95,19 @@ impl Finding {
         let outermost =
             record.exceptions.iter().rfind(|each| each.parent.is_none()).and_then(|each| each.frames.first());
         let at_top = |frame: &Frame| matches!(frame.function.as_str(), "<module>" | "_run_module_as_main" | "");
+        // A warning above a traceback from the top of the program is there by chance, and may be another rank's.
+        let reached_top =
+            record.kind == Kind::Traceback && record.level != Some(Level::Error) && outermost.is_some_and(at_top);
         Self {
             kind: record.kind,
             writer: record.writer.clone(),
             owner: exception.owner.clone(),
-            named_rank: record.named_rank,
+            named_rank: record.named_rank.filter(|_| !reached_top || record.level.is_none()),
             group_rank: group_rank(&exception.text),
             doubtful_rank: record.doubtful_rank,
-            level: record.level,
+            level: record.level.filter(|_| !reached_top),
             fatal: record.fatal || matches!(record.kind, Kind::Crash | Kind::Abort),
-            reached_top: record.kind == Kind::Traceback && record.level.is_none() && outermost.is_some_and(at_top),
+            reached_top,
             garbled: record.garbled,
             at: exception.at,
             end_line: exception.end_line,

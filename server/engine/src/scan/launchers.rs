@@ -105,8 +105,8 @@ pub(super) static READINGS: [Reading; 10] = [
         },
     ),
     Reading::new(
-        &["closing signal", "Terminating process", "Unable to shutdown process"],
-        r"(Sending|Terminating|Unable to shutdown) process (\d+)",
+        &["closing signal", "Terminating process", "Unable to shutdown process", "Killing subprocess"],
+        r"(Sending|Terminating|Unable to shutdown|Killing) (?:sub)?process (\d+)",
         |fields, _| Some(vec![Fact::Signalled { pid: fields.get(2)?, forced: fields.text(1)?.starts_with("Unable") }]),
     ),
     Reading::new(&["restart worker group"], r"will restart worker group", |_, _| Some(vec![Fact::Restart])),

@@ -26,6 +26,9 @@ pub(crate) use finding::{Finding, subject_frames};
 pub(crate) use launchers::{Exit, Launcher};
 pub(crate) use outline::Outline;
 
+/// Steps after an error that show that the job went on. One more step may already have been under way.
+pub(crate) const STEPS_TO_SURVIVE: u64 = 2;
+
 /// All that attribution needs from one log.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
@@ -55,7 +58,11 @@ impl LogScan {
 
     pub fn feed(&mut self, bytes: &[u8]) {
         self.reader.feed(bytes, &mut |line| self.collector.read(line));
-        self.collector.revision += u64::from(!bytes.is_empty() && self.reader.has_pending_trigger());
+        // A shell's bare `Killed` is too short for a trigger. It is found at the end of the log, as a late step is.
+        let may_matter = self.reader.has_pending_trigger()
+            || bytes.trim_ascii_end().ends_with(b"Killed")
+            || self.collector.is_undecided();
+        self.collector.revision += u64::from(!bytes.is_empty() && may_matter);
     }
 
     /// Changes whenever [`Self::snapshot`] could give another verdict, so followers can skip needless analyses.
@@ -85,6 +92,8 @@ struct Collector {
     outline: Outline,
     fragment: Fragment,
     revision: u64,
+    /// The steps that had been reported at the last line with a trigger.
+    steps_at_trigger: Option<u64>,
 }
 
 impl Collector {
@@ -98,12 +107,16 @@ impl Collector {
             outline: Outline::default(),
             fragment: Fragment::default(),
             revision: 0,
+            steps_at_trigger: None,
         }
     }
 
     /// Returns whether the lines after this one are wanted.
     fn read(&mut self, mut line: Line<'_>) -> bool {
-        self.revision += 1;
+        self.revision += u64::from(line.triggered || self.is_undecided() || self.fragment.is_one(&self.outline));
+        if line.triggered {
+            self.steps_at_trigger = Some(line.at.steps);
+        }
         self.outline.read(&line);
         self.fragment.read(&line);
         self.facts.read(&line);
@@ -114,6 +127,12 @@ impl Collector {
         let in_traceback = self.assembler.push(&line, &mut self.completed);
         self.keep_completed();
         in_traceback
+    }
+
+    /// Whether further lines may show that the last error was survived.
+    fn is_undecided(&self) -> bool {
+        let may_have_error = !self.store.is_empty() || !self.assembler.is_empty();
+        may_have_error && self.steps_at_trigger.is_some_and(|steps| self.outline.end.steps < steps + STEPS_TO_SURVIVE)
     }
 
     fn keep_completed(&mut self) {

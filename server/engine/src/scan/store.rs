@@ -91,6 +91,10 @@ impl Store {
         }
     }
 
+    pub(super) fn is_empty(&self) -> bool {
+        self.places.is_empty()
+    }
+
     pub(super) fn into_findings(self, catalogue: &Catalogue) -> Vec<Finding> {
         let mut kept: Vec<Kept> = self.places.into_values().flatten().collect();
         kept.sort_by(|a, b| order(&a.record).cmp(&order(&b.record)));

@@ -156,6 +156,11 @@ impl Assembler {
         taken
     }
 
+    /// Whether no record is under way.
+    pub fn is_empty(&self) -> bool {
+        self.drafts.is_empty()
+    }
+
     pub fn close_all(&mut self, done: &mut Vec<Record>) {
         self.close_where(|_| true, done);
     }

@@ -1,0 +1,122 @@
+//! However a log is stored or delivered, the verdict is the same.
+
+use firstfault_engine::attribution::Attribution;
+use firstfault_engine::rules::Catalogue;
+use firstfault_engine::scan::LogScan;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::cases::load;
+use super::harness::{Files, faults, only_fault, root, scan};
+
+const TRACEBACK: &str = "[rank1]: Traceback (most recent call last):\n\
+                         [rank1]:   File \"/w/train.py\", line 9, in <module>\n\
+                         [rank1]: ValueError: no café\n";
+
+fn steps(count: usize) -> String {
+    (0..count).map(|step| format!("step {step} loss 1.25 grad_norm 0.5 tokens/s 5000\n")).collect()
+}
+
+fn attribute(log: impl Into<Vec<u8>>) -> Attribution {
+    Files::default().with("train.log", log).attribute()
+}
+
+fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(unit).collect()
+}
+
+/// Real logs, far enough apart that some of each stretch between them is skipped.
+fn patchwork() -> impl Strategy<Value = Vec<u8>> {
+    let cases = ["recorded", "launchers", "shapes", "collectives"].into_iter().flat_map(load);
+    let logs: Vec<Vec<u8>> = cases.flat_map(|case| case.files().0.into_values()).collect();
+    let filler = (0..900usize, prop::sample::select(vec!["\n", "\r", "\r\n", "\0"]));
+    let patch =
+        (prop::sample::select(logs), any::<prop::sample::Index>(), filler).prop_map(|(log, cut, (count, end))| {
+            [&log[cut.index(log.len() + 1) / 2..], steps(count).replace('\n', end).as_bytes()].concat()
+        });
+    prop::collection::vec(patch, 1..5).prop_map(|patches| patches.concat())
+}
+
+proptest! {
+    #![proptest_config(Config { cases: 48, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn any_chunking_gives_the_same_findings(
+        log in patchwork(),
+        sizes in prop::collection::vec(prop_oneof![1..4usize, 1..300usize, 1..70_000usize], 1..6),
+        is_utf16 in any::<bool>(),
+    ) {
+        let log = if is_utf16 { utf16(&format!("\u{feff}😀{}", String::from_utf8_lossy(&log)), u16::to_le_bytes) } else { log };
+        let mut rest = &log[..];
+        let chunks = sizes.iter().cycle().map_while(|&size| rest.split_off(..size.min(rest.len())).filter(|chunk| !chunk.is_empty()));
+        prop_assert!(format!("{:?}", scan(chunks)) == format!("{:?}", scan([&log[..]])));
+        attribute(log);
+    }
+}
+
+#[test]
+fn files_as_people_save_them_give_the_same_root() {
+    let text = steps(2000) + TRACEBACK;
+    let marked = format!("\u{feff}{text}");
+    for (name, bytes) in [
+        ("CRLF", text.replace('\n', "\r\n").into_bytes()),
+        ("a byte-order mark", marked.clone().into_bytes()),
+        ("UTF-16 LE", utf16(&marked.replace('\n', "\r\n"), u16::to_le_bytes)),
+        ("UTF-16 BE", utf16(&marked, u16::to_be_bytes)),
+        ("UTF-16 without a mark", utf16(&text, u16::to_le_bytes)),
+        ("Latin-1", text.chars().map(|each| each as u8).collect()),
+        ("a run of NULs", (steps(2000) + &"\0".repeat(100_000) + TRACEBACK).into_bytes()),
+        ("no last line end", text.trim_end().into()),
+    ] {
+        let attribution = attribute(bytes);
+        let root = root(only_fault(&attribution));
+        assert_eq!((root.line, root.text.as_str(), &root.ranks[..]), (2003, "ValueError: no café", &[1][..]), "{name}");
+    }
+}
+
+#[test]
+fn redraws_are_not_lines_and_are_not_cut() {
+    let attribution = attribute("\r 10%|#   | 1/10 [00:01<00:09]".repeat(600_000) + TRACEBACK);
+    assert_eq!(root(only_fault(&attribution)).line, 3);
+    assert_eq!(attribution.notices, []);
+}
+
+#[test]
+fn an_overlong_line_loses_its_middle_and_says_so() {
+    let attribution = attribute(format!("start\n{}{TRACEBACK}", ".".repeat(21 << 20)));
+    assert_eq!(root(only_fault(&attribution)).line, 4);
+    assert!(attribution.notices[0].message.contains("line 2 is longer than 16 MiB"), "{:?}", attribution.notices);
+}
+
+#[test]
+fn a_fault_among_thousands_of_handled_errors_is_found() {
+    let handled = |step: usize| {
+        format!(
+            "Traceback (most recent call last):\n  File \"/w/data.py\", line 41, in read\n\
+             OSError: cannot read img/{step:x}.jpg\nstep {step} loss 1.0\n"
+        )
+    };
+    let noise: String = (0..3000).map(handled).collect();
+    assert!(faults(&attribute(noise.clone() + &steps(3))).is_empty());
+
+    let attribution = attribute(format!("{noise}{TRACEBACK}{noise}"));
+    assert_eq!(root(only_fault(&attribution)).line, 12_003);
+}
+
+#[test]
+fn the_revision_moves_only_when_the_verdict_may() {
+    let mut scan = LogScan::new(Catalogue::builtin());
+    let mut moves = |text: &str| {
+        let before = scan.revision();
+        scan.feed(text.as_bytes());
+        scan.revision() != before
+    };
+    assert!(moves("starting\n"));
+    moves(&steps(50));
+    assert!(!moves(&steps(2000)));
+    assert!(moves("ValueError: an unfinished li"));
+    assert!(moves("ne\n"));
+    assert!(moves(&steps(5)), "these steps show that the error was survived");
+    assert!(!moves(&steps(2000)));
+    assert!(moves("Killed\n"));
+}
