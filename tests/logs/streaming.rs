@@ -49,7 +49,8 @@ proptest! {
         let log = if is_utf16 { utf16(&format!("\u{feff}😀{}", String::from_utf8_lossy(&log)), u16::to_le_bytes) } else { log };
         let mut rest = &log[..];
         let chunks = sizes.iter().cycle().map_while(|&size| rest.split_off(..size.min(rest.len())).filter(|chunk| !chunk.is_empty()));
-        prop_assert!(format!("{:?}", scan(chunks)) == format!("{:?}", scan([&log[..]])));
+        let (chunked, whole) = (format!("{:?}", scan(chunks)), format!("{:?}", scan([&log[..]])));
+        prop_assert!(chunked == whole);
         attribute(log);
     }
 }

@@ -8,7 +8,7 @@ use firstfault_logs::Position;
 use super::grouping::Member;
 use crate::report::Category;
 use crate::rules::CollateralKind;
-use crate::scan::{Fact, Finding, Launcher, Noted};
+use crate::scan::{Exit, Fact, Finding, Launcher, Noted};
 
 const MOST_ATTEMPTS: usize = 4;
 /// Steps after the end of a job that show a new one.
@@ -22,6 +22,8 @@ pub(super) struct Attempt<'a> {
     pub parts: Vec<Part<'a>>,
     /// The launcher exited, and did not restart its workers.
     pub gave_up: bool,
+    /// The recorded command's death by a signal, which prints nothing.
+    pub death: Option<Exit>,
 }
 
 /// The lines of one log that belong to one attempt.
@@ -62,6 +64,7 @@ pub(super) fn split<'a>(members: &[Member<'a>]) -> Vec<Attempt<'a>> {
             (errors, facts, end) = (earlier_errors, earlier_facts, cut);
         }
     }
+    attempts[0].death = members.iter().find_map(|member| Exit::of_command(member.log.run.as_ref()?.exit_code?));
     attempts.retain(|attempt| !attempt.parts.is_empty());
     attempts
 }

@@ -2,16 +2,16 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use firstfault_logs::{Kind, Stamp};
+use firstfault_logs::{Kind, Position, Stamp};
 
+use super::Ranks;
 use super::attempts::{Attempt, Part};
 use super::event::{Ending, Event, Grade, Place};
 use super::roster::Roster;
+use crate::report::Category;
 use crate::rules::CollateralKind;
 use crate::scan::{Fact, Finding, Launcher, Noted, STEPS_TO_SURVIVE};
 
-/// A job that ends prints fewer lines than this after its last error.
-const MOST_PARTING_LINES: u64 = 100;
 const SECONDS_TO_SURVIVE: i64 = 120;
 
 pub(super) struct Case<'a> {
@@ -21,7 +21,7 @@ pub(super) struct Case<'a> {
     pub events: Vec<Event<'a>>,
     pub endings: Vec<Ending<'a>>,
     /// The ranks that say that a peer is gone or late.
-    pub victims: BTreeSet<u32>,
+    pub victims: Ranks,
 }
 
 /// A fact, with its place and the rank that printed it.
@@ -36,7 +36,11 @@ impl<'a> Case<'a> {
         let parts = &attempt.parts[..];
         let elsewhere = Elsewhere::of(parts);
         let events: Vec<Event<'a>> = parts.iter().flat_map(|part| events(part, roster, elsewhere)).collect();
-        let endings = parts.iter().flat_map(|part| endings(part, roster)).collect();
+        let mut endings: Vec<Ending<'a>> = parts.iter().flat_map(|part| endings(part, roster)).collect();
+        if let Some((exit, part)) = attempt.death.as_ref().zip(parts.first()) {
+            let at = Position { line: part.end.line.max(1), ..part.end };
+            endings.push(Ending { place: Place { at, ..start(part) }, exit, rank: None, solicited: false });
+        }
         let mut case = Self { parts, roster, events, endings, victims: BTreeSet::new() };
         let waiting = case.statements().filter_map(|statement| match statement.fact {
             Fact::Counters { enqueued, completed, .. } if enqueued > completed => statement.rank,
@@ -126,7 +130,7 @@ impl<'a> Case<'a> {
 }
 
 fn start<'a>(part: &Part<'a>) -> Place<'a> {
-    Place { log: part.index, path: &part.member.log.path, at: Default::default() }
+    Place { log: part.index, path: &part.member.log.path, at: Position::default() }
 }
 
 /// What the job's other logs show, for an error stream that has no steps of its own.
@@ -151,8 +155,7 @@ fn events<'a>(part: &Part<'a>, roster: &Roster, elsewhere: Elsewhere) -> Vec<Eve
     let exit = part.facts.iter().find(|noted| matches!(noted.fact, Fact::Exit(_)));
     // Steps that are printed after a launcher saw a failure were held in a buffer.
     let steps = exit.map_or(part.end.steps, |noted| noted.at.steps);
-    let last_error = part.errors.iter().map(|error| error.end_line).max().unwrap_or(0);
-    let runs_on = exit.is_none() && part.end.line > last_error + MOST_PARTING_LINES;
+    let busy_since = part.member.findings().outline.busy_since();
 
     let event = |finding: &'a Finding| {
         let grade = Grade::of(finding, part.member.findings().is_fragment);
@@ -170,7 +173,7 @@ fn events<'a>(part: &Part<'a>, roster: &Roster, elsewhere: Elsewhere) -> Vec<Eve
             && !event.is_stop()
             && (finished.map_or(elsewhere.finished, |line| line > finding.at.line)
                 || part.end.steps == 0 && stepped_elsewhere
-                || runs_on && finding.kind != Kind::Line);
+                || busy_since > finding.end_line && !event.is_in(Category::Hardware));
         // Steps that other ranks print later do not undo a lost peer.
         let is_final = grade == Grade::Fatal && event.blames_peer();
         event.went_on = was_handled || !is_final && steps >= finding.at.steps + STEPS_TO_SURVIVE;

@@ -114,7 +114,11 @@ impl<'a> Event<'a> {
 
     /// The job was stopped from outside.
     pub fn is_stop(&self) -> bool {
-        self.is_own() && self.rule().is_some_and(|rule| rule.category == Category::Scheduler)
+        self.is_own() && self.is_in(Category::Scheduler)
+    }
+
+    pub fn is_in(&self, category: Category) -> bool {
+        self.rule().is_some_and(|rule| rule.category == category)
     }
 
     /// About the link to other ranks, so that a peer's death can bring it about.

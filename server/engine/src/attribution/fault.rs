@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use firstfault_logs::Kind;
 
 use super::Fault;
+use super::Ranks;
 use super::case::Case;
 use super::event::{Event, Grade, Place};
 use super::verdict::{Root, Verdict};
@@ -53,8 +54,12 @@ pub(super) fn survived(case: &Case<'_>, catalogue: &Catalogue) -> Vec<Fault> {
             let times: u64 =
                 alike.iter().map(|it| u64::from(it.finding.repeats) + u64::from(it.finding.survived_before)).sum();
             let how_often = if times == 1 { "once".to_owned() } else { format!("{times} times") };
-            fault.incident.severity = Severity::Info;
-            fault.incident.evidence.push(format!("it was printed {how_often}, and the job went on"));
+            // A traceback from a script's `main()` ended that script, and the steps after it are another command's.
+            let top = alike[0].finding.frames.first().and_then(|frame| frame.source.as_deref());
+            let ended_script = alike[0].grade <= Grade::Uncaught && top.is_some_and(|source| source.contains("main("));
+            let may_stand = ended_script && !case.has_finished();
+            fault.incident.severity = if may_stand { Severity::Warning } else { Severity::Info };
+            fault.incident.evidence.push(format!("it was printed {how_often}, and the log goes on"));
         }
         fault
     };
@@ -79,7 +84,7 @@ fn distinct<'e, 'a>(events: impl Iterator<Item = &'e Event<'a>>, most: usize) ->
     groups
 }
 
-fn ranks_of(events: &[&Event<'_>]) -> BTreeSet<u32> {
+fn ranks_of(events: &[&Event<'_>]) -> Ranks {
     events.iter().flat_map(|event| event.ranks.iter().copied()).collect()
 }
 
@@ -156,7 +161,7 @@ fn collateral(case: &Case<'_>, verdict: &Verdict<'_>) -> Vec<Collateral> {
     let ended =
         case.endings.iter().filter(|ending| ending.solicited).map(|it| (LAUNCHER, it.place, it.rank.as_slice()));
 
-    let mut by_rule: BTreeMap<&str, (Place<'_>, BTreeSet<u32>)> = BTreeMap::new();
+    let mut by_rule: BTreeMap<&str, (Place<'_>, Ranks)> = BTreeMap::new();
     for (rule, place, ranks) in errors.chain(ended) {
         let victims: Vec<u32> = ranks.iter().copied().filter(|rank| !verdict.ranks.contains(rank)).collect();
         if ranks.is_empty() || !victims.is_empty() {
@@ -165,7 +170,7 @@ fn collateral(case: &Case<'_>, verdict: &Verdict<'_>) -> Vec<Collateral> {
     }
     let mut folded: Vec<_> = by_rule.into_iter().collect();
     folded.sort_by_key(|(rule, (place, _))| (*rule == LAUNCHER, place.log, place.at.line));
-    let collateral = |(rule, (place, ranks)): (&str, (Place<'_>, BTreeSet<u32>))| Collateral {
+    let collateral = |(rule, (place, ranks)): (&str, (Place<'_>, Ranks))| Collateral {
         rule: rule.to_owned(),
         ranks: ranks.into_iter().collect(),
         path: place.path.into(),
@@ -184,7 +189,7 @@ fn disagreement(case: &Case<'_>, verdict: &Verdict<'_>) -> Option<String> {
     let spawned = case.last_events().filter(|event| matches!(event.finding.owner, firstfault_logs::Owner::Spawned(_)));
     let blamed: Vec<(&str, u32)> =
         exits.chain(spawned.filter_map(|event| Some(("mp.spawn", *event.ranks.first()?)))).collect();
-    let wrong: BTreeSet<u32> = blamed
+    let wrong: Ranks = blamed
         .iter()
         .map(|(_, rank)| *rank)
         .filter(|rank| case.victims.contains(rank) && !verdict.ranks.contains(rank))

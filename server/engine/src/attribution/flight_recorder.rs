@@ -9,6 +9,7 @@ use firstfault_checkpoint::{EntryKind, Storage};
 use firstfault_logs::Frame;
 use serde::Deserialize;
 
+use super::Ranks;
 use super::case::Case;
 use super::inference::{Suspicion, minority};
 use super::wording::who;
@@ -62,7 +63,7 @@ struct DumpFrame {
 /// What each rank recorded of one process group, by sequence number.
 #[derive(Default)]
 struct Group {
-    members: BTreeSet<u32>,
+    members: Ranks,
     issued: BTreeMap<u32, BTreeMap<u64, Entry>>,
 }
 
@@ -102,7 +103,7 @@ impl<'a> Dumps<'a> {
             }
         }
         // A rank that waits in one group is late for the others through no fault of its own.
-        let waiting: BTreeSet<u32> = groups.values().flat_map(Group::waiting).collect();
+        let waiting: Ranks = groups.values().flat_map(Group::waiting).collect();
         let groups = || groups.values();
         (groups().find_map(Group::mismatch))
             .or_else(|| groups().find_map(|group| group.laggards(&waiting, &dumped)))
@@ -174,7 +175,7 @@ impl Entry {
         if sizes_agree { format!("{name} of {:?}", self.input_sizes) } else { name.to_owned() }
     }
 
-    fn suspicion(&self, rule: &'static str, ranks: BTreeSet<u32>, why: String) -> Option<Suspicion> {
+    fn suspicion(&self, rule: &'static str, ranks: Ranks, why: String) -> Option<Suspicion> {
         let frame = |it: &DumpFrame| Frame {
             path: it.filename.clone(),
             line: it.line,
@@ -218,16 +219,16 @@ impl Group {
         })
     }
 
-    fn laggards(&self, waiting: &BTreeSet<u32>, dumped: &BTreeSet<u32>) -> Option<Suspicion> {
-        let ranks: BTreeSet<u32> = self.members.intersection(dumped).chain(self.issued.keys()).copied().collect();
+    fn laggards(&self, waiting: &Ranks, dumped: &Ranks) -> Option<Suspicion> {
+        let ranks: Ranks = self.members.intersection(dumped).chain(self.issued.keys()).copied().collect();
         let least = ranks.iter().map(|&rank| self.last(rank)).min()?;
-        let (behind, ahead): (BTreeSet<u32>, BTreeSet<u32>) = ranks.iter().partition(|&&rank| self.last(rank) == least);
+        let (behind, ahead): (Ranks, Ranks) = ranks.iter().partition(|&&rank| self.last(rank) == least);
         let (number, missed) = self.issued[ahead.first()?].range(least + 1..).next()?;
         if behind.len() > 2 * ahead.len() {
             let why = format!("Flight Recorder: only {} issued collective {number}, {}", who(&ahead), missed.call());
             return missed.suspicion("collective-desync", ahead, why);
         }
-        let behind: BTreeSet<u32> = behind.difference(waiting).copied().collect();
+        let behind: Ranks = behind.difference(waiting).copied().collect();
         let why = format!(
             "Flight Recorder: {} never issued collective {number}, {}, which {} did",
             who(&behind),
@@ -238,8 +239,8 @@ impl Group {
     }
 
     /// All ranks that dumped wait in one collective, and a single rank neither dumped nor complained.
-    fn undumped(&self, dumped: &BTreeSet<u32>, victims: &BTreeSet<u32>) -> Option<Suspicion> {
-        let missing: BTreeSet<u32> =
+    fn undumped(&self, dumped: &Ranks, victims: &Ranks) -> Option<Suspicion> {
+        let missing: Ranks =
             self.members.iter().copied().filter(|rank| !dumped.contains(rank) && !victims.contains(rank)).collect();
         let (number, awaited) = self.issued.iter().find(|(rank, _)| victims.contains(rank))?.1.last_key_value()?;
         let why = format!(

@@ -4,18 +4,17 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use firstfault_logs::Kind;
+use firstfault_logs::{Frame, Kind};
 
+use super::Ranks;
 use super::case::Case;
-use super::event::{Ending, Event};
+use super::event::Event;
 use super::flight_recorder::Dumps;
 use super::verdict::{Root, Verdict};
 use super::wording::{self, who};
-use crate::report::Category;
+
 use crate::rules::CollateralKind;
 use crate::scan::{Fact, Work};
-
-type Ranks = BTreeSet<u32>;
 
 /// A culprit, and the reason to think so.
 pub(super) struct Suspicion {
@@ -23,7 +22,7 @@ pub(super) struct Suspicion {
     pub ranks: Ranks,
     pub why: String,
     /// The collective that was not joined, or that should not have been called.
-    pub frames: Option<Arc<[firstfault_logs::Frame]>>,
+    pub frames: Option<Arc<[Frame]>>,
 }
 
 impl Suspicion {
@@ -132,7 +131,7 @@ fn vagueness(event: &Event<'_>) -> impl Ord + use<> {
     (event.collateral() != Some(CollateralKind::PeerAbsent), event.rule().is_some_and(|rule| rule.general))
 }
 
-fn collective_stack(case: &Case<'_>, symptom: &Event<'_>) -> Option<Arc<[firstfault_logs::Frame]>> {
+fn collective_stack(case: &Case<'_>, symptom: &Event<'_>) -> Option<Arc<[Frame]>> {
     if !symptom.finding.frames.is_empty() {
         return None;
     }
@@ -294,58 +293,4 @@ pub(super) fn minority<T: Ord>(values: &BTreeMap<u32, T>) -> Option<(Ranks, &T)>
     let (usual, count) = counts.into_iter().max_by_key(|(_, count)| *count)?;
     let odd: Ranks = values.iter().filter(|(_, value)| *value != usual).map(|(rank, _)| *rank).collect();
     (!odd.is_empty() && count >= 2 * odd.len()).then_some((odd, usual))
-}
-
-/// The ranks that printed an error which has no rank on it, `copies` times.
-pub(super) fn writer_of(
-    case: &Case<'_>,
-    event: &Event<'_>,
-    copies: u32,
-    deaths: &[&Ending<'_>],
-) -> Option<(Ranks, String)> {
-    let finding = event.finding;
-    let is_memory = event.rule().is_some_and(|rule| rule.category == Category::HostMemory);
-    let fits = |death: &&&Ending<'_>| match finding.kind {
-        Kind::Abort => death.exit.code == -6,
-        Kind::Crash => !matches!(death.exit.code, -9 | -15),
-        _ => finding.kind == Kind::Line && (death.exit.code == -9) == is_memory,
-    };
-    let died: Ranks = deaths.iter().filter(fits).filter_map(|death| death.rank).collect();
-    if !died.is_empty() {
-        let why = format!("the message has no rank, and the launcher saw {} die of a signal", who(&died));
-        return Some((died, why));
-    }
-    if finding.kind == Kind::Line && event.exception_type().is_none() {
-        return None;
-    }
-    if let Some(size) = case.roster.size().filter(|&size| size > 1 && size == copies) {
-        return Some(((0..size).collect(), format!("it was printed {size} times, once for each rank")));
-    }
-    // A worker that exited with an error printed one. If this is the only nameless one, it is theirs.
-    let is_other = |other: &&Event<'_>| other.ranks.is_empty() && !other.is_launchers() && !other.is_same_fault(event);
-    let is_only = !finding.garbled
-        && !case
-            .last_events()
-            .filter(is_other)
-            .any(|it| it.finding.kind == Kind::Traceback && (it.is_own() || it.blames_peer()));
-    let spoke: Ranks =
-        case.last_events().filter(|it| it.finding.kind != Kind::Line).flat_map(|it| it.ranks.iter().copied()).collect();
-    let exits = case.endings.iter().filter(|ending| ending.exit.code > 0 && ending.place.log == event.place.log);
-    let failed: Ranks = exits
-        .filter_map(|ending| ending.rank)
-        .filter(|rank| !spoke.contains(rank) && !case.victims.contains(rank))
-        .collect();
-    if is_only && (1..=copies as usize).contains(&failed.len()) {
-        let why = format!("the traceback has no rank, and {} exited with an error and printed no other", who(&failed));
-        return Some((failed, why));
-    }
-    by_elimination(case).filter(|_| copies == 1)
-}
-
-/// The one rank that does not blame a peer.
-pub(super) fn by_elimination(case: &Case<'_>) -> Option<(Ranks, String)> {
-    let [rank] = case.silent_ranks()[..] else { return None };
-    let is_sure = case.roster.size().is_some() && !case.victims.is_empty();
-    is_sure
-        .then(|| (Ranks::from([rank]), format!("rank {rank} follows by elimination: every other rank blames a peer")))
 }

@@ -6,6 +6,7 @@
 
 mod attempts;
 mod case;
+mod elimination;
 mod event;
 mod fault;
 mod flight_recorder;
@@ -14,9 +15,11 @@ mod history;
 mod inference;
 mod names;
 mod roster;
+mod stop;
 mod verdict;
 mod wording;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -34,6 +37,9 @@ use grouping::Member;
 use roster::Roster;
 
 pub use firstfault_logs::Frame;
+
+/// Global ranks.
+type Ranks = BTreeSet<u32>;
 
 /// One scanned log.
 #[derive(Clone, Debug)]

@@ -6,25 +6,24 @@ use std::sync::Arc;
 
 use firstfault_logs::{Frame, Kind, Level};
 
+use super::Ranks;
 use super::case::Case;
-use super::event::{Ending, Event, Grade, Place};
+use super::event::{Ending, Event, Grade};
 use super::flight_recorder::Dumps;
-use super::inference;
 use super::wording::{self, who};
+use super::{elimination, inference, stop};
 use crate::report::Category;
 use crate::rules::Captures;
+use crate::scan::Launcher;
 
 /// A handled error further than this before the first sign of failure is not its cause.
 const NEAR_LINES: u64 = 300;
-const SHORTEST_HANG_SECONDS: i64 = 10 * 60;
-/// A silence is a hang only if it is this many times as long as the pause between the last two steps.
-const HANG_IN_PAUSES: i64 = 10;
 
 pub(super) struct Verdict<'a> {
     pub root: Root<'a>,
     /// The rule and its values, where they are not those of the root's own message.
     pub diagnosis: Option<(&'static str, Captures)>,
-    pub ranks: BTreeSet<u32>,
+    pub ranks: Ranks,
     /// Where it happened, where the root's own frames do not say.
     pub frames: Option<Arc<[Frame]>>,
     pub evidence: Vec<String>,
@@ -65,10 +64,9 @@ pub(super) fn reach<'a>(case: &'a Case<'a>, dumps: &mut Dumps<'_>) -> Option<Ver
     let best = ranked.reduce(|best, next| if outranks(next, best) { next } else { best });
     let deaths = case.deaths();
 
-    if let Some(stop) =
-        stop_that_came_first(case, best.filter(|(tier, _)| *tier < Tier::Suspect).map(|(_, event)| event))
-    {
-        return Some(hang_before(case, stop).unwrap_or(Verdict::new(Root::Error(stop))));
+    let own = best.filter(|(tier, _)| *tier < Tier::Suspect).map(|(_, event)| event);
+    if let Some(verdict) = stop::from_outside(case, own) {
+        return Some(verdict);
     }
     let is_better_than =
         |limit: Tier| best.filter(|(tier, _)| *tier < limit).map(|(_, event)| own_error(case, event, &deaths));
@@ -107,11 +105,10 @@ fn tier(case: &Case<'_>, event: &Event<'_>, first_signs: &[u64]) -> Option<Tier>
     let tier = match event.grade {
         Grade::Fatal | Grade::Uncaught if !event.went_on => Tier::Ended,
         Grade::Fatal => Tier::EndedEarlier,
-        Grade::Uncaught | Grade::Logged if event.went_on => {
-            let is_habit = finding.survived_before > 0;
-            let is_last_words = event.grade == Grade::Uncaught || is_near && exited_with_error(case, event);
-            return (is_last_words && !is_habit && !waits_later).then_some(Tier::Suspect);
-        }
+        _ if event.went_on && (waits_later || finding.survived_before > 0) => return None,
+        Grade::Uncaught if is_near && case.endings.iter().any(|ending| ending.exit.code > 0) => Tier::EndedEarlier,
+        Grade::Uncaught => return (!event.ranks.is_empty()).then_some(Tier::Suspect),
+        Grade::Logged if event.went_on => return (is_near && exited_with_error(case, event)).then_some(Tier::Suspect),
         Grade::Logged if is_known && (finding.kind == Kind::Line || is_near && !waits_later) => Tier::LoggedAtTheEnd,
         Grade::Logged if is_near && !waits_later && finding.survived_before == 0 => Tier::UnknownAtTheEnd,
         Grade::Clue if !event.went_on && finding.survived_before == 0 => {
@@ -132,48 +129,6 @@ fn outranks((tier, event): (Tier, &Event<'_>), (best_tier, best): (Tier, &Event<
     let doubt = |event: &Event<'_>| (event.finding.garbled && event.rule().is_none(), event.is_launchers());
     let order = (tier, doubt(event)).cmp(&(best_tier, doubt(best)));
     order.then(event.place.compare(&best.place).unwrap_or(Ordering::Equal)).is_lt()
-}
-
-/// A stop from outside is the cause only if nothing had failed before it: srun also cancels a step whose task died.
-fn stop_that_came_first<'a>(case: &'a Case<'a>, own: Option<&Event<'_>>) -> Option<&'a Event<'a>> {
-    let stops = || case.events.iter().filter(|event| event.is_stop() && (!event.went_on || event.grade < Grade::Clue));
-    let first = stops().reduce(|a, b| if b.place.compare(&a.place) == Some(Ordering::Less) { b } else { a })?;
-    let is_before = |place: &Place<'_>| place.compare(&first.place).is_none_or(Ordering::is_lt);
-    let explains_stop = |event: &Event<'_>| event.rule().is_some_and(|rule| rule.category == Category::HostMemory);
-    let timed_out = |event: &&Event<'_>| event.collateral() == Some(crate::rules::CollateralKind::PeerAbsent);
-    let failed_before = own.is_some_and(|event| is_before(&event.place) || explains_stop(event))
-        || case.last_events().filter(timed_out).any(|event| is_before(&event.place))
-        || case.deaths().iter().any(|death| death.exit.code != -15 && is_before(&death.place))
-        || case.endings.iter().any(|it| it.exit.code > 0 && it.place.log == first.place.log && is_before(&it.place));
-    // The scheduler knows why it stopped the job, and a signal handler only that it did.
-    let detail = |event: &&Event<'_>| {
-        let text = &event.finding.text;
-        (!text.contains(" DUE TO "), !text.contains("CANCELLED"), event.finding.kind == Kind::Line)
-    };
-    stops().min_by_key(detail).filter(|_| !failed_before)
-}
-
-/// A time limit that follows a long silence ended a hang, and not a slow job.
-fn hang_before<'a>(case: &Case<'_>, stop: &'a Event<'a>) -> Option<Verdict<'a>> {
-    let cancelled = stop.finding.text.split_once("CANCELLED AT ").filter(|(_, rest)| rest.contains("TIME LIMIT"))?.1;
-    let (cancelled, _) = firstfault_logs::Stamp::parse(cancelled)?;
-    let mut shortest: Option<(i64, i64, u64)> = None;
-    for part in case.parts {
-        let [earlier, Some(last)] = part.member.findings().outline.last_steps else { continue };
-        let time = last.time?;
-        let pause = earlier.and_then(|earlier| earlier.time).map_or(0, |earlier| time.seconds_since(earlier));
-        shortest = shortest.into_iter().chain([(cancelled.seconds_since(time), pause, last.line)]).min();
-    }
-    let (silence, pause, line) =
-        shortest.filter(|&(silence, pause, _)| silence >= SHORTEST_HANG_SECONDS.max(HANG_IN_PAUSES * pause))?;
-    let mut verdict = Verdict::new(Root::Error(stop));
-    verdict.diagnosis = Some(("hang-until-time-limit", wording::captures([("silence", wording::duration(silence))])));
-    verdict.evidence.push(format!(
-        "the last step (line {line}) came {} after the one before it, and then none for {}, if the program and the scheduler print times in one zone",
-        wording::duration(pause),
-        wording::duration(silence),
-    ));
-    Some(verdict)
 }
 
 fn own_error<'a>(case: &'a Case<'a>, event: &'a Event<'a>, deaths: &[&Ending<'_>]) -> Verdict<'a> {
@@ -208,7 +163,7 @@ fn own_error<'a>(case: &'a Case<'a>, event: &'a Event<'a>, deaths: &[&Ending<'_>
     }
     if verdict.ranks.is_empty() && !event.is_launchers() {
         let copies = alike().filter(|it| it.grade == event.grade).map(|it| it.finding.repeats).sum();
-        if let Some((ranks, why)) = inference::writer_of(case, event, copies, deaths) {
+        if let Some((ranks, why)) = elimination::writer_of(case, event, copies, deaths) {
             verdict.ranks = ranks;
             verdict.evidence.push(why);
         } else if copies > 1 && event.finding.kind != Kind::Line {
@@ -223,12 +178,19 @@ fn explanation<'a>(case: &'a Case<'a>, event: &Event<'_>) -> Option<&'a Event<'a
     if !event.rule().map_or(event.is_about_peers(), |rule| rule.general) {
         return None;
     }
+    // An error in the program's own logic does not come from a line of another kind.
+    let is_native = event.rule().is_none_or(|rule| {
+        !matches!(
+            rule.category,
+            Category::Code | Category::Checkpoint | Category::Parallelism | Category::Numerics | Category::Environment
+        )
+    });
     case.last_events().find(|line| {
-        let is_exact = line.is_own() && !line.is_stop() && line.rule().is_some_and(|rule| !rule.general);
+        let is_exact = line.rule().is_some_and(|rule| !rule.general && (is_native || event.is_in(rule.category)));
         let is_before = line.place.compare(&event.place).is_none_or(Ordering::is_lt);
         let is_same_process =
             line.ranks.is_empty() || event.ranks.is_empty() || line.ranks == event.ranks || event.is_about_peers();
-        line.finding.kind == Kind::Line && is_exact && is_before && is_same_process
+        line.finding.kind == Kind::Line && line.is_own() && !line.is_stop() && is_exact && is_before && is_same_process
     })
 }
 
@@ -239,11 +201,15 @@ fn death<'a>(case: &Case<'_>, deaths: &[&'a Ending<'a>]) -> Option<Verdict<'a>> 
     let mut verdict = Verdict::new(Root::Exit(first));
     verdict.ranks =
         deaths.iter().filter(|death| death.exit.code == first.exit.code).filter_map(|death| death.rank).collect();
-    verdict.evidence.push(format!(
-        "{} ended with {signal}, which the launcher did not send, and printed no error",
-        who(&verdict.ranks)
-    ));
-    if let Some((ranks, why)) = inference::by_elimination(case).filter(|_| verdict.ranks.is_empty()) {
+    let crash = case.last_events().find(|event| event.finding.kind == Kind::Crash);
+    verdict.frames = crash.map(|event| Arc::clone(&event.finding.frames));
+    if first.exit.launcher != Launcher::Shell {
+        let launcher = first.exit.launcher.name();
+        verdict
+            .evidence
+            .push(format!("{launcher} saw {} end with {signal}, which it had not sent", who(&verdict.ranks)));
+    }
+    if let Some((ranks, why)) = elimination::only_silent_rank(case).filter(|_| verdict.ranks.is_empty()) {
         verdict.ranks = ranks;
         verdict.evidence.push(why);
     }

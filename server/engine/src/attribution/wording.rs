@@ -1,14 +1,13 @@
 //! Phrases for evidence and timelines.
 
-use std::collections::BTreeSet;
-
+use super::Ranks;
 use crate::rules::Captures;
 
 const MOST_RANGES: usize = 8;
 const LONGEST_GIST: usize = 160;
 
 /// Such as `rank 3`, `ranks 0-2, 5` or `a worker`.
-pub(super) fn who(ranks: &BTreeSet<u32>) -> String {
+pub(super) fn who(ranks: &Ranks) -> String {
     let ranks: Vec<u32> = ranks.iter().copied().collect();
     let runs: Vec<&[u32]> = ranks.chunk_by(|a, b| a + 1 == *b).collect();
     let (shown, hidden) = runs.split_at(runs.len().min(MOST_RANGES));

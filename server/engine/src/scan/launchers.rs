@@ -71,12 +71,21 @@ impl Launcher {
 
 impl Exit {
     fn new(launcher: Launcher, code: i32, line: &Line<'_>) -> Self {
-        // A shell around the worker reports a signal as 128 plus its number.
-        let code = if matches!(code, 134 | 135 | 137 | 139 | 143) { 128 - code } else { code };
         let text = line.text.trim();
         // DeepSpeed quotes the whole command before its code.
         let text = text.rsplit_once("'] ").map_or(text, |(_, end)| end);
-        Self { launcher, code, blamed: true, text: text.to_owned(), ..Self::default() }
+        Self { launcher, code: with_signal(code), blamed: true, text: text.to_owned(), ..Self::default() }
+    }
+
+    /// The death by a signal that a command's exit code stands for.
+    pub fn of_command(code: i32) -> Option<Self> {
+        let text = format!("the command ended with exit code {code}");
+        (with_signal(code) < 0 && code != 143).then(|| Self {
+            code: with_signal(code),
+            blamed: true,
+            text,
+            ..Self::default()
+        })
     }
 
     pub fn signal(&self) -> Option<String> {
@@ -88,6 +97,11 @@ impl Exit {
     fn only(self) -> Option<Vec<Fact>> {
         Some(vec![Fact::Exit(Box::new(self))])
     }
+}
+
+/// A shell reports a signal as 128 plus its number.
+fn with_signal(code: i32) -> i32 {
+    if matches!(code, 132 | 134..=137 | 139 | 143) { 128 - code } else { code }
 }
 
 /// The exit code for a signal's name, or for text that starts with its description.
@@ -198,10 +212,10 @@ pub(super) struct Summary {
 }
 
 impl Summary {
-    pub(super) const LITERALS: &[&str] = &["Root Cause (first", "host      : ", "rank      : ", "exitcode  : "];
+    pub(super) const LITERALS: &[&str] = &["Root Cause (first", "(local_rank: ", "exitcode  :"];
 
     pub(super) fn read(&mut self, line: &Line<'_>) -> Option<Exit> {
-        if !line.triggered && self.entry.is_none() {
+        if !line.triggered && self.entry.is_none() && !line.text.trim_start().starts_with("host  ") {
             return None;
         }
         let text = line.text.trim();

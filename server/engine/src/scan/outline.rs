@@ -1,9 +1,14 @@
 //! A log's extent: how long it is, when it was written, and how many processes wrote it.
 
-use firstfault_logs::{Line, Position, Stamp};
+use std::collections::VecDeque;
+
+use firstfault_logs::{Level, Line, Position, Stamp};
 
 /// Ranks in a logger's own format are costly to find, and all of them show themselves early.
 const LINES_SEARCHED_FOR_RANKS: u64 = 300;
+/// A job that ends prints fewer ordinary lines than this after its error. A logger's line counts for several.
+const MOST_PARTING_LINES: usize = 36;
+const WEIGHT_OF_INFO: usize = 6;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Outline {
@@ -17,6 +22,8 @@ pub(crate) struct Outline {
     pub highest_local_rank: Option<u32>,
     pub highest_task: Option<u32>,
     lines_read: u64,
+    /// The numbers of the last ordinary lines.
+    ordinary: VecDeque<u64>,
 }
 
 impl Outline {
@@ -35,5 +42,23 @@ impl Outline {
         }
         self.highest_local_rank = self.highest_local_rank.max(line.writer.local_rank);
         self.highest_task = self.highest_task.max(line.writer.task);
+        self.note_ordinary(line);
+    }
+
+    /// A program whose steps are not recognised still shows that it went on after any line before this one.
+    pub fn busy_since(&self) -> u64 {
+        self.ordinary.get(MOST_PARTING_LINES - 1).copied().unwrap_or(0)
+    }
+
+    fn note_ordinary(&mut self, line: &Line<'_>) {
+        let is_parting =
+            |text: &str| text.starts_with([' ', '\t', '│']) || text.starts_with("wandb") || text.starts_with("frame #");
+        if line.triggered || line.advances || line.text.is_empty() || is_parting(line.text) || line.writer.pid.is_some()
+        {
+            return;
+        }
+        let weight = if line.stamp.is_some() && line.level() == Some(Level::Info) { WEIGHT_OF_INFO } else { 1 };
+        (0..weight).for_each(|_| self.ordinary.push_front(line.at.line));
+        self.ordinary.truncate(MOST_PARTING_LINES);
     }
 }

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use crate::text::{head, span};
 
-const COUNTERS: [&str; 8] = ["step", "steps", "iter", "iteration", "epoch", "batch", "update", "it"];
+const COUNTERS: [&str; 9] =
+    ["step", "global_step", "train_step", "iter", "iteration", "epoch", "batch", "update", "it"];
 const SEARCHED_BYTES: usize = 240;
 /// Ranks report the same step out of order, and a progress bar repeats its last one when it closes.
 const REMEMBERED_STEPS: usize = 4;
@@ -16,8 +17,12 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub(crate) fn advances(&mut self, text: &str, triggered: bool) -> bool {
-        // Errors and echoed source mention steps too.
-        if triggered || text.starts_with("   ") && !text.contains("%|") || text.starts_with(['│', '\t']) {
+        // Errors, echoed source and the summary that wandb prints after a crash mention steps too.
+        if triggered
+            || text.starts_with("wandb:")
+            || text.starts_with("   ") && !text.contains("%|")
+            || text.starts_with(['│', '\t'])
+        {
             return false;
         }
         let Some(step) = step_mark(head(text, SEARCHED_BYTES)).filter(|step| !self.recent.contains(step)) else {
@@ -45,7 +50,7 @@ fn step_mark(text: &str) -> Option<u64> {
             if !value.contains('.') && !label.eq_ignore_ascii_case(b"epoch") {
                 return counters;
             }
-        } else if label.eq_ignore_ascii_case(b"loss") {
+        } else if label.last_chunk().is_some_and(|end: &[u8; 4]| end.eq_ignore_ascii_case(b"loss")) {
             loss.get_or_insert(mix(0, value));
         }
         at = text.len() - after.len();
@@ -57,7 +62,7 @@ fn step_mark(text: &str) -> Option<u64> {
 fn last_word(before: &[u8]) -> &[u8] {
     let gap = before.iter().rev().take_while(|byte| matches!(byte, b' ' | b':' | b'=' | b'[' | b'\'' | b'"')).count();
     let end = before.len() - gap;
-    let letters = before[..end].iter().rev().take_while(|byte| byte.is_ascii_alphabetic()).count();
+    let letters = before[..end].iter().rev().take_while(|byte| byte.is_ascii_alphabetic() || **byte == b'_').count();
     if gap == 0 { &[] } else { &before[end - letters..end] }
 }
 
@@ -80,7 +85,8 @@ mod tests {
             ("{'loss': 0.98, 'epoch': 0.5}", true),
             ("{'loss': 0.95, 'epoch': 0.5}", true),
             (" iteration       20/  1000 | consumed samples: 640", true),
-            ("wandb: - 0.009 MB of 0.009 MB uploaded", false),
+            ("wandb: train/global_step 100", false),
+            ("save_steps=500, max_iter=100", false),
             ("    run(step=3)", false),
         ] {
             assert_eq!(progress.advances(text, false), advances, "{text}");
