@@ -85,6 +85,15 @@ fn a_partial_load_is_not_advised_where_it_would_load_nothing() {
 }
 
 #[test]
+fn a_folder_of_steps_is_not_an_unfinished_save() {
+    let error = "FileNotFoundError: [Errno 2] No such file or directory: 'run/.metadata'";
+    let project = failed_run("dcp.load(state, checkpoint_id=\"run\")", error);
+    fs::create_dir(project.path("run")).unwrap();
+    fs::rename(project.path("dcp"), project.path("run/step-5")).unwrap();
+    check(&project, "checkpoint-path-too-high", "confirmed", "run/step-5 is a complete DCP checkpoint");
+}
+
+#[test]
 fn an_envelope_gives_the_entry_and_the_prefix() {
     let details = "Missing key(s) in state_dict: \"embed.weight\", \"layers.0.bias\".\n\t\
                    Unexpected key(s) in state_dict: \"epoch\", \"state_dict\".";

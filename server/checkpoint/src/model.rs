@@ -180,6 +180,11 @@ impl Tensor {
         elements(&self.shape)
     }
 
+    /// Whether this is the one vector into which FSDP joins the weights of a unit.
+    pub fn is_flat_parameter(&self) -> bool {
+        self.key.ends_with("flat_param")
+    }
+
     /// Whether this is a weight with no elements, which a rank holds for a parameter that lives on other ranks.
     pub fn is_placeholder(&self) -> bool {
         self.shape == [0] && (self.key.ends_with("weight") || self.key.ends_with("bias"))

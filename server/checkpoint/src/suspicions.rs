@@ -7,7 +7,7 @@ pub(crate) fn add(checkpoint: &mut Checkpoint) {
     let keys = |test: fn(&Tensor) -> bool| -> Vec<&str> {
         checkpoint.tensors.iter().filter(|tensor| test(tensor)).map(|tensor| tensor.key.as_str()).collect()
     };
-    let (hollow, flat) = (keys(Tensor::is_placeholder), keys(|tensor| tensor.key.ends_with("flat_param")));
+    let (hollow, flat) = (keys(Tensor::is_placeholder), keys(Tensor::is_flat_parameter));
     let mut warnings = Vec::new();
     if !hollow.is_empty() {
         let subject = count(hollow.len(), "weight");

@@ -6,22 +6,7 @@ use firstfault_checkpoint::wording::{count, some_of};
 
 use super::{Mismatch, Renaming, fold, shapes};
 use crate::report::Confidence;
-use crate::rules::{Check, Deduction};
-
-/// The values are declared by the rules to which this check hands over.
-pub const CHECK: Check = Check {
-    name: "state-dict",
-    provides: &["missing", "unexpected"],
-    run: |subject, _| {
-        let mut deduction = diagnose(&Mismatch::parse(subject.text));
-        let is_pretrained = ["LOAD REPORT", "Some weights of"].iter().any(|words| subject.text.contains(words))
-            || subject.frames.iter().any(|frame| frame.ends_with(":from_pretrained"));
-        if is_pretrained && matches!(deduction.rule, Some("fsdp-flat-param-keys" | "flat-shard-saved")) {
-            deduction.rule = Some("fsdp-save-pretrained-not-gathered");
-        }
-        deduction
-    },
-};
+use crate::rules::Deduction;
 
 /// The entries under which training scripts keep the weights, likeliest first.
 const WEIGHT_ENTRIES: [&str; 10] =
@@ -75,10 +60,12 @@ pub fn diagnose(mismatch: &Mismatch) -> Deduction {
     deduction
 }
 
-/// "64 keys (layers.{0..31}.up.weight and layers.{0..31}.down.weight)".
+/// "96 keys (layers.{0..31}.up.weight, layers.{0..31}.down.weight, ...)".
 fn summary<'a>(keys: impl Iterator<Item = &'a String> + Clone) -> String {
+    const SHOWN: usize = 2;
     let folded = fold(keys.clone().map(|key| (key.as_str(), ())));
-    format!("{} ({})", count(keys.count(), "key"), some_of(folded.into_iter().map(|(key, ())| key)))
+    let shown = folded.iter().take(SHOWN).map(|(key, ())| key.as_str()).chain(folded.get(SHOWN).map(|_| "..."));
+    format!("{} ({})", count(keys.count(), "key"), shown.collect::<Vec<_>>().join(", "))
 }
 
 fn flat_parameters(mismatch: &Mismatch, deduction: &mut Deduction) -> Option<&'static str> {

@@ -3,6 +3,7 @@
 //! [`Mismatch`] is how a checkpoint and a model disagree. [`Renaming`] is the change of keys that accounts for most of
 //! that, [`diagnose`] names the mechanism behind it, and [`fold`] shortens a list of keys for people to read.
 
+mod check;
 mod diagnosis;
 mod difference;
 mod folding;
@@ -12,10 +13,12 @@ mod shapes;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use diagnosis::{CHECK, diagnose};
+pub(crate) use check::CHECK;
+pub(crate) use diagnosis::diagnose;
 pub use difference::Difference;
 pub use folding::fold;
 pub use mismatch::{Mismatch, Reshaped};
+pub(crate) use renaming::without_wrappers;
 pub use renaming::{Affixes, Renaming};
 
 /// The renaming that explains the missing and unexpected keys in an error from `load_state_dict`.

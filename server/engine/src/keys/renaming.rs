@@ -143,6 +143,12 @@ impl fmt::Display for Affixes {
     }
 }
 
+/// `None` when the key has no wrapper in it.
+pub fn without_wrappers(key: &str) -> Option<String> {
+    let bare: String = key.split_inclusive('.').filter(|segment| !is_wrapper(segment)).collect();
+    (bare != key).then_some(bare)
+}
+
 fn is_wrapper(segment: &str) -> bool {
     WRAPPERS.iter().any(|(wrapper, _)| *wrapper == segment)
 }

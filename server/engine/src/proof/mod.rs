@@ -63,7 +63,9 @@ pub fn examine(incident: &mut Incident, inquiry: Inquiry<'_>) {
     let readings = locate::candidates(&inquiry).into_iter().filter_map(|path| cache::read(inquiry.storage, &path));
     let mut described = None;
     for reading in readings {
-        if let Some(finding) = verdict::judge(claim, &reading) {
+        let may_stand =
+            |finding: &Deduction| !inquiry.proven_by_source || finding.rule.is_none_or(|id| id == claim.rule);
+        if let Some(finding) = verdict::judge(claim, &reading).filter(may_stand) {
             return conclude(incident, &inquiry, &reading, values, finding);
         }
         described = described.or(Some(reading));
@@ -94,6 +96,8 @@ fn conclude(
             *incident = Incident { rule, category, restart_helps, title, cause, fixes, ..incident.clone() };
         }
         incident.confidence = finding.confidence.unwrap_or(Confidence::Confirmed);
+    } else if finding.confidence.is_none() {
+        incident.confidence = Confidence::Confirmed;
     }
 
     describe(incident, inquiry, &reading.checkpoint);

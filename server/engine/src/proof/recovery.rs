@@ -5,12 +5,13 @@ use firstfault_checkpoint::{Status, Storage};
 use super::cache::Reading;
 
 /// The save kept all the data, and the load asks for it in the wrong way.
-const SOUND: [&str; 22] = [
+const SOUND: &[&str] = &[
     "base-weights-into-peft-model",
     "buffer-keys-changed",
     "checkpoint-entry-missing",
     "checkpoint-folder-read-as-file",
     "checkpoint-not-unwrapped",
+    "checkpoint-path-too-high",
     "dcp-directory-read-as-file",
     "dcp-nesting-mismatch",
     "dcp-shard-read-as-file",
@@ -31,7 +32,7 @@ const SOUND: [&str; 22] = [
 ];
 
 /// The save succeeded, and left data out.
-const LOST_AT_SAVE: [&str; 9] = [
+const LOST_AT_SAVE: &[&str] = &[
     "dtensor-shards-saved",
     "empty-state-dict-overwrite",
     "flat-shard-saved",

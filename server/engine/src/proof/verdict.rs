@@ -41,13 +41,13 @@ pub(super) fn judge(claim: Claim<'_>, reading: &Reading) -> Option<Deduction> {
         }
         "dcp-metadata-missing" if checkpoint.path != reading.path && checkpoint.status() == Status::Complete => {
             let inner = claim.inquiry.show(&checkpoint.path);
-            Some(remark(rule("checkpoint-not-found"), format!("the path is one level too high: name {inner}")))
+            Some(with("inner", inner, rule("checkpoint-path-too-high")))
         }
         "dcp-metadata-missing" => {
             (is_dcp && checkpoint.tensors.is_empty()).then(|| with("found", true, Deduction::default()))
         }
         "dcp-shard-missing" | "pretrained-shard-missing" | "per-rank-state-missing" => {
-            (checkpoint.status() == Status::Incomplete).then(Deduction::default)
+            (checkpoint.format != Format::Unknown && checkpoint.status() == Status::Incomplete).then(Deduction::default)
         }
         "dcp-missing-key" | "dcp-nesting-mismatch" if is_dcp => weights::dcp_key(claim, checkpoint),
         "sharded-state-saved-by-one-rank" | "sharded-state-read-as-full" => {
@@ -65,6 +65,7 @@ pub(super) fn judge(claim: Claim<'_>, reading: &Reading) -> Option<Deduction> {
             let has_dtensors = checkpoint.classes.iter().any(|class| class.ends_with(".DTensor"));
             Some(rule(if has_dtensors { "dtensor-shards-saved" } else { "full-tensors-into-dtensor" }))
         }
+        "pretrained-weights-not-found" => (is_dcp || checkpoint.format == Format::Deepspeed).then(Deduction::default),
         "sharded-load-outside-context" => (is_dcp || checkpoint.is_one_ranks_share()).then(Deduction::default),
         "full-state-loaded-as-sharded" => (!is_dcp && !checkpoint.is_one_ranks_share()).then(Deduction::default),
         "weights-only-load" | "pickled-class-not-importable" => pickled_classes(claim, checkpoint),

@@ -24,15 +24,28 @@ pub(super) fn judge(claim: Claim<'_>, checkpoint: &Checkpoint) -> Option<Deducti
             has(is_numbered).then(|| remark(Deduction::default(), "its optimizer state is keyed by number".to_owned()))
         }
         _ if *claim.mismatch != Mismatch::default() => load_error(claim, checkpoint),
-        // `from_pretrained` raises with no keys in its message, and a silent failure has no message at all.
+        _ => marked(claim.rule, checkpoint),
+    }
+}
+
+/// With no list of keys to compare, as for a silent failure, looks for the mark that the mechanism leaves in a file.
+fn marked(id: &str, checkpoint: &Checkpoint) -> Option<Deduction> {
+    let find = |test: fn(&Tensor) -> bool| checkpoint.tensors.iter().find(|tensor| test(tensor));
+    let example = |tensor: &Tensor| remark(Deduction::default(), format!("it has keys such as `{}`", tensor.key));
+    match id {
         "pretrained-size-mismatch" | "fsdp-save-pretrained-not-gathered" => {
-            let is_piece = |tensor: &Tensor| tensor.is_placeholder() || tensor.key.ends_with("flat_param");
-            has(is_piece).then(|| rule("fsdp-save-pretrained-not-gathered"))
+            find(|tensor| tensor.is_placeholder() || tensor.is_flat_parameter())
+                .map(|_| rule("fsdp-save-pretrained-not-gathered"))
         }
-        "strict-false-loads-nothing" => {
-            let example = checkpoint.tensors.first()?.name();
-            let deduction = Deduction { confidence: Some(Confidence::Likely), ..Deduction::default() };
-            Some(remark(deduction, format!("its keys look like `{example}`")))
+        "fsdp-flat-param-keys" => find(Tensor::is_flat_parameter).map(|_| Deduction::default()),
+        "empty-state-dict-overwrite" => {
+            checkpoint.tensors.is_empty().then(|| with("found", true, Deduction::default()))
+        }
+        "fsdp-named-parameters-saved" => find(|tensor| tensor.key.contains("_fsdp_wrapped_module.")).map(example),
+        "peft-adapter-not-merged" => find(|tensor| tensor.key.contains("lora_")).map(example),
+        "dcp-optimizer-not-restored" => find(|tensor| tensor.nesting().contains(".state.")).map(example),
+        "wrapper-prefix-mismatch" | "strict-false-loads-nothing" => {
+            find(|tensor| keys::without_wrappers(tensor.name()).is_some()).map(example)
         }
         _ => None,
     }
