@@ -76,7 +76,11 @@ impl<R: BufRead> Input<R> {
     }
 
     fn skip(&mut self, len: u64) -> Result<(), Error> {
-        let read = io::copy(&mut self.reader.by_ref().take(len), &mut io::sink())?;
+        let mut rest = self.reader.by_ref().take(len);
+        while let available @ 1.. = rest.fill_buf()?.len() {
+            rest.consume(available);
+        }
+        let read = len - rest.limit();
         self.advance(read, len)
     }
 

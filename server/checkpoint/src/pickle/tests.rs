@@ -1,4 +1,4 @@
-use std::io::{self, BufReader, Read};
+use std::io::Read;
 
 use serde_json::json;
 
@@ -72,6 +72,7 @@ fn shared_references_cannot_blow_up() {
 fn a_huge_length_is_damage_unless_the_bytes_are_there() {
     let opening = &b"X\xff\xff\xff\xff"[..];
     assert!(matches!(Pickle::read(opening), Err(Error::Truncated(_))));
-    let error = Pickle::read(BufReader::new(opening.chain(io::repeat(0)))).unwrap_err();
+    // These zeros are never touched, so they take no memory.
+    let error = Pickle::read(opening.chain(&vec![0; 1 << 30][..])).unwrap_err();
     assert_eq!(error.to_string(), "the metadata is over the limit of 1 GiB");
 }

@@ -108,7 +108,13 @@ impl<'a> Value<'a> {
     pub fn attribute(self, name: &str) -> Option<Self> {
         let state = self.as_object()?.state;
         // A class with `__slots__` stores the pair of its `__dict__` and its slots.
-        state.get(name).or_else(|| state.items().take(2).find_map(|part| part.get(name)))
+        state.field(name).or_else(|| state.items().take(2).find_map(|part| part.field(name)))
+    }
+
+    /// As [`Self::get`], for an object's attributes. The bound keeps one huge state from costing time at each use.
+    pub(crate) fn field(self, name: &str) -> Option<Self> {
+        const MOST_ATTRIBUTES: usize = 256;
+        self.entries().take(MOST_ATTRIBUTES).find(|(key, _)| key.as_str() == Some(name)).map(|(_, value)| value)
     }
 
     fn item_ids(self) -> &'a [Id] {

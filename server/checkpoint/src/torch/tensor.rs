@@ -29,6 +29,8 @@ const STORAGE_CLASSES: [(&str, &str, u64); 18] = [
 const MAX_DIMENSIONS: usize = 64;
 /// A parameter holds a subclass, which holds a local tensor: real files go no deeper than a few.
 const MAX_WRAPPERS: usize = 8;
+/// FSDP gives a rank one shard of a tensor, and other users of `ShardedTensor` a handful.
+const MAX_LOCAL_SHARDS: usize = 256;
 
 pub(crate) struct Pickled<'a> {
     pub shape: Vec<u64>,
@@ -117,7 +119,7 @@ fn sharded_tensor_share(state: Value<'_>) -> Option<Share> {
     let shard_size = |shard: Value<'_>| Some(elements(&shape(shard.attribute("metadata")?.attribute("shard_sizes")?)?));
     let group = state.item(2)?;
     Some(Share {
-        elements: state.item(0)?.items().filter_map(shard_size).fold(0, u64::saturating_add),
+        elements: state.item(0)?.items().take(MAX_LOCAL_SHARDS).filter_map(shard_size).fold(0, u64::saturating_add),
         rank: group.attribute("global_rank").and_then(Value::as_size),
         world_size: group.attribute("global_world_size").and_then(Value::as_size),
     })
@@ -126,11 +128,11 @@ fn sharded_tensor_share(state: Value<'_>) -> Option<Share> {
 /// The state is `(__dict__, slots)`.
 fn dtensor_share(state: Value<'_>, wrappers: usize) -> Option<Share> {
     let slots = state.item(1).unwrap_or(state);
-    let mesh = slots.get("_spec")?.attribute("mesh")?;
+    let mesh = slots.field("_spec")?.attribute("mesh")?;
     // Newer versions keep a map of ranks where older ones keep the mesh itself, and also note their own rank.
     let ranks = mesh.attribute("_rank_map").or_else(|| mesh.attribute("mesh"));
     Some(Share {
-        elements: elements(&unwrap(slots.get("_local_tensor")?, wrappers)?.shape),
+        elements: elements(&unwrap(slots.field("_local_tensor")?, wrappers)?.shape),
         rank: mesh.attribute("_rank").and_then(Value::as_size),
         world_size: ranks.and_then(|ranks| unwrap(ranks, wrappers)).map(|ranks| elements(&ranks.shape)),
     })
