@@ -81,6 +81,9 @@ struct Joiner<'a> {
 
 impl Joiner<'_> {
     fn logged_incident(&mut self, job: &Job, fault: &Fault, torch: TorchVersion) -> Option<Incident> {
+        let bases: Vec<PathBuf> = job.directory.iter().cloned().chain(job.name.parent().map(Path::to_owned)).collect();
+        let with_nesting = proof::with_nesting(self.inquiry(Some(fault), &bases));
+        let fault = with_nesting.as_ref().unwrap_or(fault);
         let Linked { mut locations, mut finding, load, evidence } =
             link::link(fault, &job.name, self.survey, self.inputs, torch);
         let mut incident = fault.incident.clone();
@@ -102,8 +105,8 @@ impl Joiner<'_> {
         }
         incident.locations = locations;
         incident.evidence.extend(evidence);
-        let bases = job.directory.iter().cloned().chain(job.name.parent().map(Path::to_owned));
-        self.examine(&mut incident, Some(fault), load, bases.collect(), is_proven);
+        
+        self.examine(&mut incident, Some(fault), load, bases, is_proven);
         Some(incident)
     }
 
@@ -146,37 +149,29 @@ impl Joiner<'_> {
         Incident { cause: finding.cause.clone(), fixes: with_edits(incident.fixes, finding), ..incident }
     }
 
-    fn examine(
-        &self,
-        incident: &mut Incident,
-        fault: Option<&Fault>,
-        load: Option<&Load>,
-        mut bases: Vec<PathBuf>,
-        proven_by_source: bool,
-    ) {
-        let Inputs { catalogue, storage, path_mappings, working_directory, roots, .. } = self.inputs;
+    fn examine(&self, incident: &mut Incident, fault: Option<&Fault>, load: Option<&Load>, mut bases: Vec<PathBuf>, proven_by_source: bool) {
         bases.extend(load.and_then(|load| load.occasion.script.parent()).map(Path::to_owned));
-        bases.extend(roots.iter().cloned());
+        bases.extend(self.inputs.roots.iter().cloned());
         let paths: Vec<String> = load.and_then(|load| load.path.glob()).into_iter().collect();
-        let inquiry = Inquiry {
-            catalogue,
-            storage,
-            fault,
-            paths_in_source: &paths,
-            bases: &bases,
-            path_mappings,
-            working_directory,
-            proven_by_source,
-        };
-        proof::examine(incident, inquiry);
+        proof::examine(incident, Inquiry { paths_in_source: &paths, proven_by_source, ..self.inquiry(fault, &bases) });
+        drop_covered_advice(&mut incident.fixes);
+    }
+
+    fn inquiry<'a>(&'a self, fault: Option<&'a Fault>, bases: &'a [PathBuf]) -> Inquiry<'a> {
+        let Inputs { catalogue, storage, path_mappings, working_directory, .. } = self.inputs;
+        Inquiry { catalogue, storage, fault, paths_in_source: &[], bases, path_mappings, working_directory, proven_by_source: false }
     }
 }
 
-/// A finding's edits, or the rule's advice where it has none. Advice that rescues a checkpoint which the edits would
-/// abandon stays too, after them.
-fn with_edits(advice: Vec<Fix>, finding: &Finding) -> Vec<Fix> {
-    let rescues = finding.fixes.iter().any(|fix| !fix.needs_new_save);
-    let is_covered =
-        |advice: &Fix| finding.fixes.iter().any(|fix| fix.title == advice.title || advice.needs_new_save || rescues);
-    finding.fixes.iter().cloned().chain(advice.into_iter().filter(|advice| !is_covered(advice))).collect()
+/// A finding's fixes, then the rule's advice under other titles.
+fn with_edits(mut advice: Vec<Fix>, finding: &Finding) -> Vec<Fix> {
+    advice.retain(|advice| finding.fixes.iter().all(|fix| fix.title != advice.title));
+    [finding.fixes.clone(), advice].concat()
+}
+
+/// Beside an edit, advice is only worth its space if it rescues a checkpoint that the edit would abandon.
+fn drop_covered_advice(fixes: &mut Vec<Fix>) {
+    let has_edit = fixes.iter().any(|fix| !fix.edits.is_empty());
+    let edit_rescues = fixes.iter().any(|fix| !fix.edits.is_empty() && !fix.needs_new_save);
+    fixes.retain(|fix| !fix.edits.is_empty() || !has_edit || !(fix.needs_new_save || edit_rescues));
 }

@@ -1,7 +1,9 @@
 //! `torch.load` on a DCP checkpoint, or on one of its shards.
 
 use super::{Case, Check, Finding, place};
-use crate::fixes::{dcp, full_state};
+use crate::fixes::dcp::{self, Layout};
+use crate::fixes::full_state;
+use crate::proof;
 use crate::source::facts::Format;
 
 pub const FOLDER_AS_FILE: Check =
@@ -53,7 +55,9 @@ fn shard_as_file(case: &Case<'_>) -> Option<Finding> {
 }
 
 fn with_both_fixes(finding: Finding, case: &Case<'_>) -> Finding {
+    let on_disk = case.fault.and_then(|fault| fault.captures.get(proof::NESTING)).map(|nesting| Layout::OnDisk(nesting));
+    let layout = case.save.map(Layout::Saved).or(on_disk).unwrap_or(Layout::Unknown);
     finding
-        .with_fix(case.load.and_then(|load| dcp::use_dcp_load(load, case.save, case.torch)))
+        .with_fix(case.load.and_then(|load| dcp::use_dcp_load(load, layout, case.torch)))
         .with_fix(case.save.and_then(|save| full_state::switch_to_full(save, case.readers, case.torch)))
 }

@@ -60,7 +60,7 @@ fn envelope(case: &Case<'_>) -> Option<Finding> {
         if renaming.strip.prefix.is_empty() {
             String::new()
         } else {
-            format!(" and prefixed with \"{}\"", renaming.strip.prefix)
+            format!(" and prefixed with `{}`", renaming.strip.prefix)
         },
         place(&apply.call),
         if apply.is_strict { "" } else { " With strict=False nothing is loaded, and no error is raised." },
@@ -180,18 +180,18 @@ fn mismatch(weights: &Weights, model: &Model, renaming: &Renaming, loaded_at: &S
     let mut sentences = Vec::new();
     if !renaming.strip.prefix.is_empty() {
         let source = source_of(&weights.model, &renaming.strip.prefix);
-        sentences.push(format!("{saved_at} saves through {source}, which puts \"{}\" before every key. The model at {loaded_at} has no such prefix.", renaming.strip.prefix));
+        sentences.push(format!("{saved_at} saves through {source}, which puts `{}` before every key. The model at {loaded_at} has no such prefix.", renaming.strip.prefix));
     }
     if !renaming.add.prefix.is_empty() {
         let source = source_of(model, &renaming.add.prefix);
         sentences.push(format!(
-            "{loaded_at} loads into {source}, which expects \"{}\" before every key. {saved_at} saves them without it.",
+            "{loaded_at} loads into {source}, which expects `{}` before every key. {saved_at} saves them without it.",
             renaming.add.prefix
         ));
     }
     sentences.extend(renaming.strip.segments.iter().map(|segment| match *segment {
-        "_orig_mod." => format!("Parts of the model saved at {saved_at} went through torch.compile, which puts \"{segment}\" inside their keys."),
-        _ => format!("{saved_at} takes its keys from named_parameters(), which keeps the \"{segment}\" of activation checkpointing. state_dict() removes it."),
+        "_orig_mod." => format!("Parts of the model saved at {saved_at} went through torch.compile, which puts `{segment}` inside their keys."),
+        _ => format!("{saved_at} takes its keys from named_parameters(), which keeps the `{segment}` of activation checkpointing. state_dict() removes it."),
     }));
     sentences.join(" ")
 }
@@ -216,9 +216,9 @@ fn rename_fix(call: &Site, model: &Model, renaming: &Renaming, is_safe: bool) ->
     let removed = std::iter::once(&*renaming.strip.prefix)
         .filter(|prefix| !prefix.is_empty())
         .chain(renaming.strip.segments.clone());
-    let removed: Vec<String> = removed.map(|part| format!("\"{part}\"")).collect();
+    let removed: Vec<String> = removed.map(|part| format!("`{part}`")).collect();
     let title = match (removed.is_empty(), renaming.add.prefix.is_empty()) {
-        (true, _) => format!("Match the model's \"{}\" prefix", renaming.add.prefix),
+        (true, _) => format!("Match the model's `{}` prefix", renaming.add.prefix),
         (false, true) => format!("Strip {} from the keys", removed.join(" and ")),
         (false, false) => "Rename the keys".to_owned(),
     };

@@ -36,7 +36,7 @@ fn finding(group: &[&LoneCollective]) -> Finding {
         place(&first.guard.test),
     );
     let fix = Proposal::new(
-        "Make the call on every rank",
+        "Call it on every rank",
         "All ranks join the collective. A single file is still written by one rank only.",
     );
     let mut finding = Finding::new(RULE, &first.guard.test, cause).certain_if(group.iter().any(|lone| lone.is_certain));
@@ -46,7 +46,7 @@ fn finding(group: &[&LoneCollective]) -> Finding {
     }
     finding
         .related(Some(&first.guard.test), "only one rank passes")
-        .with_fix(fix.needing_new_save().edit(|editor| let_every_rank_call(editor, group)))
+        .with_fix(fix.edit(|editor| let_every_rank_call(editor, group)))
 }
 
 fn let_every_rank_call(editor: &mut Editor, group: &[&LoneCollective]) -> Option<()> {

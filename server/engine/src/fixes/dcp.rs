@@ -15,8 +15,17 @@ use crate::version::TorchVersion;
 
 pub const DCP: &str = "torch.distributed.checkpoint";
 
-/// Replaces `torch.load` on a DCP checkpoint. Without a save, the nesting is taken to be the one that the load indexes.
-pub fn use_dcp_load(load: &Load, save: Option<&Save>, torch: TorchVersion) -> Option<Fix> {
+/// What is known of where a checkpoint keeps its weights.
+#[derive(Clone, Copy)]
+pub enum Layout<'a> {
+    Saved(&'a Save),
+    /// The keys above them, joined by dots.
+    OnDisk(&'a str),
+    Unknown,
+}
+
+/// Replaces `torch.load` on a DCP checkpoint.
+pub fn use_dcp_load(load: &Load, layout: Layout<'_>, torch: TorchVersion) -> Option<Fix> {
     let filling = Proposal::new(
         "Use DCP load",
         "dcp.load fills the model's own state dict from the shards, at any world size and with no process group.",
@@ -29,9 +38,9 @@ pub fn use_dcp_load(load: &Load, save: Option<&Save>, torch: TorchVersion) -> Op
     filling
         .edit(|editor| {
             let folder = folder_read_by(editor, load)?;
-            fill_in_place(editor, load, save, &folder, torch)
+            fill_in_place(editor, load, layout, &folder, torch)
         })
-        .or_else(|| converting.edit(|editor| convert_first(editor, load, save).filter(|()| torch.is_at_least(2, 3))))
+        .or_else(|| converting.edit(|editor| convert_first(editor, load, layout).filter(|()| torch.is_at_least(2, 3))))
 }
 
 /// The expression for the DCP folder that a `torch.load` aims at, whole or by one of its shards.
@@ -66,7 +75,7 @@ pub fn path_argument(load: &Load) -> Option<Site> {
 fn fill_in_place(
     editor: &mut Editor,
     load: &Load,
-    save: Option<&Save>,
+    layout: Layout<'_>,
     folder: &str,
     torch: TorchVersion,
 ) -> Option<()> {
@@ -75,7 +84,7 @@ fn fill_in_place(
     if apply.target != Target::Model || apply.is_rewritten || apply.setting.is_rank0_only || is_gathered_alone {
         return None;
     }
-    let (keys, prefix) = saved_shape(apply, save)?;
+    let (keys, prefix) = saved_shape(apply, layout)?;
     let applying = apply.call.call()?;
     let receiver = applying.receiver.clone()?;
     let model = format!("{}{}", receiver.text(), rename::way_inside(&apply.model, &prefix)?);
@@ -85,7 +94,7 @@ fn fill_in_place(
         let deeper = subscripts(keys.strip_prefix(&apply.keys[..])?);
         editor.replace(&Site::new(&state.module, state.range.end..state.range.end), deeper);
     }
-    let template = template(load, save, &keys, &format!("{model}.state_dict()"))?;
+    let template = template(load, layout, &keys, &format!("{model}.state_dict()"))?;
 
     let (read_at, applied_at) = (simple_statement(&load.call)?, simple_statement(&apply.call)?);
     let assigned = assignment_of(&load.call).map(|(name, _)| name.text().to_owned());
@@ -113,8 +122,13 @@ fn fill_in_place(
 }
 
 /// Where the weights lie in the checkpoint, and what their keys begin with.
-fn saved_shape(apply: &Apply, save: Option<&Save>) -> Option<(Vec<String>, String)> {
-    let Some(save) = save else { return Some((apply.keys.clone(), String::new())) };
+fn saved_shape(apply: &Apply, layout: Layout<'_>) -> Option<(Vec<String>, String)> {
+    let save = match layout {
+        Layout::Saved(save) => save,
+        Layout::OnDisk(nesting) => return Some((nesting.split_terminator('.').map(str::to_owned).collect(), String::new())),
+        // The keys that the load indexes are the only hint. Without any, the nesting would be a guess.
+        Layout::Unknown => return (!apply.keys.is_empty()).then(|| (apply.keys.clone(), String::new())),
+    };
     let all = save.content.weights();
     let (keys, weights) =
         all.iter().find(|(keys, _)| *keys == apply.keys).or(all.first().filter(|_| all.len() == 1))?;
@@ -123,12 +137,13 @@ fn saved_shape(apply: &Apply, save: Option<&Save>) -> Option<(Vec<String>, Strin
 }
 
 /// DCP reads only the keys that it is given, so each one that the program goes on to use needs a place.
-fn template(load: &Load, save: Option<&Save>, keys: &[String], weights: &str) -> Option<String> {
+fn template(load: &Load, layout: Layout<'_>, keys: &[String], weights: &str) -> Option<String> {
     let Some((first, rest)) = keys.split_first() else { return load.keys_read.is_empty().then(|| weights.to_owned()) };
     let mut entries = vec![format!("{}: {}", string_literal(first), nest(rest, weights))];
     for key in load.keys_read.iter().filter(|key| *key != first) {
         let is_counter = ["step", "epoch", "iter"].iter().any(|word| key.contains(word));
-        match save?.content.at(std::slice::from_ref(key))? {
+        let Layout::Saved(save) = layout else { return None };
+ match save.content.at(std::slice::from_ref(key))? {
             Content::Scalar => {}
             Content::Opaque if is_counter => {}
             _ => return None,
@@ -149,12 +164,12 @@ fn load_call(editor: &mut Editor, load: &Load, state: &str, folder: &str, torch:
     format!("{dcp}.load({state}, checkpoint_id={folder}{})", if is_alone { ", no_dist=True" } else { "" })
 }
 
-fn convert_first(editor: &mut Editor, load: &Load, save: Option<&Save>) -> Option<()> {
+fn convert_first(editor: &mut Editor, load: &Load, layout: Layout<'_>) -> Option<()> {
     let fits = |apply: &Apply| {
         let has_full_tensors = !matches!(apply.setting.form, Form::Sharded | Form::Local | Form::DTensors);
         has_full_tensors
             && (apply.is_rewritten
-                || saved_shape(apply, save).is_none_or(|shape| shape == (apply.keys.clone(), apply.model.prefix())))
+                || saved_shape(apply, layout).map_or(matches!(layout, Layout::Saved(_)), |shape| shape == (apply.keys.clone(), apply.model.prefix())))
     };
     if !load.model_applies().all(fits) {
         return None;
@@ -190,7 +205,7 @@ pub fn use_dcp_for_shards(save: &Save, readers: &[&Load], torch: TorchVersion) -
         editor.replace(&save.call, format!("{dcp}.save({}, checkpoint_id={folder})", call.argument(0, "obj")?.text()));
         readers.iter().try_for_each(|load| {
             let folder = without_rank(editor, &path_argument(load)?, load.path.rank_piece()?)?;
-            fill_in_place(editor, load, Some(save), &folder, torch)
+            fill_in_place(editor, load, Layout::Saved(save), &folder, torch)
         })
     })
 }

@@ -7,7 +7,6 @@ use firstfault_python::{Module, Project, Site, StatementKind};
 
 use crate::attribution::Frame;
 
-const LIBRARY_FOLDERS: [&str; 5] = ["site-packages", "dist-packages", "/lib/python", "\\lib\\", "/torch/"];
 /// How alike an edited line must be to the echoed one to be taken for it.
 const LEAST_SIMILARITY: f64 = 0.6;
 
@@ -23,10 +22,6 @@ pub enum Link {
     /// The file is here, and the line is not.
     Gone(Arc<Module>),
     Elsewhere,
-}
-
-pub fn is_library(frame: &Frame) -> bool {
-    frame.path.starts_with('<') || LIBRARY_FOLDERS.iter().any(|folder| frame.path.to_lowercase().contains(folder))
 }
 
 pub struct Linker<'a> {
@@ -48,7 +43,7 @@ impl Linker<'_> {
         let shared_head =
             |module: &Module| module.path().components().zip(self.log.components()).take_while(|(a, b)| a == b).count();
         // A library's file shares its name with many a script, so its package must match too.
-        let least_tail = if is_library(frame) { 3 } else { 1 };
+        let least_tail = if frame.is_library() { 3 } else { 1 };
         let mut candidates: Vec<_> = self
             .project
             .modules()

@@ -75,7 +75,7 @@ pub fn link<'a>(fault: &Fault, log: &Path, survey: &'a Survey, inputs: Inputs<'_
         linked.finding.iter_mut().filter(|_| linked.load.is_some()).for_each(|finding| finding.locations.clear());
     }
     if !deepest.is_confirmed {
-        linked.finding.iter_mut().filter(|finding| !finding.is_certain).for_each(|finding| finding.fixes.clear());
+        linked.finding.take_if(|finding| !finding.is_certain);
     }
     linked.locations.extend(linked.finding.iter_mut().flat_map(|finding| std::mem::take(&mut finding.locations)));
     linked.locations.insert(0, frame);
@@ -139,7 +139,7 @@ fn explain_load<'a>(linked: &mut Linked<'a>, fault: &Fault, load: &'a Load, surv
     };
     let marked = marked.to_vec();
     linked.finding =
-        explained.map(|(_, finding)| finding.certain_if(likeness >= Likeness::Probable)).or_else(|| diagnose(None));
+        explained.map(|(_, finding)| finding.certain_if(likeness >= Likeness::Probable)).or_else(|| (likeness < Likeness::Probable).then(|| diagnose(None))?);
     linked.load = Some(load);
     linked.mark(Some(load), &marked);
 }

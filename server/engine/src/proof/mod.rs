@@ -77,6 +77,21 @@ pub fn examine(incident: &mut Incident, inquiry: Inquiry<'_>) {
     }
 }
 
+/// The capture under which [`with_nesting`] notes where a DCP checkpoint keeps its weights.
+pub const NESTING: &str = "nesting-on-disk";
+
+/// The fault, with the nesting of the DCP checkpoint that it names, if that is on this machine and holds one model.
+pub fn with_nesting(inquiry: Inquiry<'_>) -> Option<Fault> {
+    let mut fault = inquiry.fault.filter(|fault| fault.message.contains("directory"))?.clone();
+    let mut readings = locate::candidates(&inquiry).into_iter().filter_map(|path| cache::read(inquiry.storage, &path));
+    let reading = readings.find(|reading| reading.checkpoint.format == Format::Dcp)?;
+    let all = reading.checkpoint.tensors.iter().map(|tensor| tensor.nesting());
+    let mut nestings = all.filter(|nesting| !["opt", "state.", "rng", "sched"].iter().any(|word| nesting.contains(word)));
+    let first = nestings.next().filter(|first| nestings.all(|other| other == *first))?;
+    fault.captures.insert(NESTING.to_owned(), first.to_owned());
+    Some(fault)
+}
+
 fn conclude(
     incident: &mut Incident,
     inquiry: &Inquiry,

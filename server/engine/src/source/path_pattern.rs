@@ -13,11 +13,13 @@ pub struct PathPattern(pub Vec<Piece>);
 #[derive(Clone, Debug)]
 pub enum Piece {
     Literal(String),
-    /// An option, field or parameter, by the name that it goes by.
+    /// An option or a field, by the name that it goes by.
     Named {
         name: String,
         default: Option<PathPattern>,
     },
+    /// A parameter of a function with no known caller. Another function's may share its name and nothing else.
+    Parameter(String),
     Rank(Site),
     Unknown,
 }
@@ -92,7 +94,7 @@ impl PathPattern {
         let pieces = self.0.iter().map(|piece| match piece {
             Piece::Literal(text) => text.clone(),
             Piece::Named { default: Some(default), .. } if use_defaults => default.spell(true),
-            Piece::Named { name, .. } if !use_defaults => format!("{{{name}}}"),
+            Piece::Named { name, .. } | Piece::Parameter(name) if !use_defaults => format!("{{{name}}}"),
             _ => WILD.to_string(),
         });
         pieces.collect()
@@ -104,9 +106,9 @@ impl PathPattern {
         let is_built_alike = normalise(&self.spell(false)) == normalise(&other.spell(false));
         let begins_known = |spelling: &str| !spelling.starts_with(WILD);
         if ours == theirs
-            && (begins_known(&ours) || (is_built_alike && matches!(self.0.first(), Some(Piece::Named { .. }))))
+            && (begins_known(&ours) || (is_built_alike && matches!(self.0.first(), Some(Piece::Named { .. } | Piece::Parameter(_)))))
         {
-            return if is_anchored || begins_known(&ours) || self.is_field() {
+            return if is_anchored || begins_known(&ours) || (self.is_field() && other.is_field()) {
                 Likeness::Same
             } else {
                 Likeness::Probable
@@ -124,9 +126,10 @@ impl PathPattern {
         if is_anchored { Likeness::Probable } else { Likeness::Possible }
     }
 
-    /// Named like `output_dir`, and not like any function's `path`.
+    
+        /// Begins with a name that means the same throughout a project, such as `output_dir`.
     fn is_field(&self) -> bool {
-        matches!(self.0.first(), Some(Piece::Named { name, .. }) if name.contains('_'))
+        matches!(self.0.first(), Some(Piece::Named { name, .. }) if name != "path" && !name.starts_with("argv"))
     }
 }
 

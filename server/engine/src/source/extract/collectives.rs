@@ -28,16 +28,15 @@ impl<'p> Reader<'_, 'p> {
 
     /// The kind of collective that a call makes, and whether the source is sure that it makes one.
     fn collective(&self, time: Time, call: &Call<'p>) -> Option<(CollectiveKind, bool)> {
-        let has_group = self.has_process_group(time);
         let is_alone = call.has_unknown_arguments
             || ["no_dist", "process_group", "group"].iter().any(|name| self.is_given(call.keyword(name)))
             || self.flag(call.keyword("use_collectives"), true) != Some(true);
-        if has_group == Some(false) || is_alone {
+        if self.has_process_group(time) == Some(false) || is_alone {
             return None;
         }
         match self.api(call) {
-            Some(Api::DcpSave) => Some((CollectiveKind::DcpSave, has_group.is_some())),
-            Some(Api::DcpLoad) => Some((CollectiveKind::DcpLoad, has_group.is_some())),
+            Some(Api::DcpSave) => Some((CollectiveKind::DcpSave, true)),
+            Some(Api::DcpLoad) => Some((CollectiveKind::DcpLoad, true)),
             Some(Api::GatherOptimizerState) => Some((CollectiveKind::Gather, true)),
             Some(Api::GetModelState | Api::GetOptimizerState | Api::GetState) => {
                 let model = self.model(call.argument(0, "model")?, time);

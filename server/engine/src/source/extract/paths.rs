@@ -1,6 +1,6 @@
 //! From a value to the path that it spells.
 
-use firstfault_python::{Part, Span, Value, ValueId};
+use firstfault_python::{Part, Site, Span, StatementKind, Value, ValueId};
 
 use super::{MAX_DEPTH, Reader};
 use crate::source::path_pattern::{PathPattern, Piece};
@@ -23,6 +23,7 @@ impl<'p> Reader<'_, 'p> {
                     Part::Hole { value, span } => self.pieces(*value, *span, depth + 1),
                 })
                 .collect(),
+            Value::Input { name, default: None } if is_parameter(&self.trace.origin(value).site()) => vec![Piece::Parameter(name.to_string())],
             Value::Input { name, default } => {
                 let is_path = |default: &ValueId| {
                     matches!(self.trace.value(*default), Value::Text(parts) if !parts.is_empty())
@@ -59,4 +60,8 @@ impl<'p> Reader<'_, 'p> {
             _ => self.trace.name(value).map_or_else(|| vec![Piece::Unknown], |name| named(name, None)),
         }
     }
+}
+
+fn is_parameter(origin: &Site) -> bool {
+    origin.statement().is_some_and(|statement| matches!(statement.kind, StatementKind::Definition { .. }))
 }

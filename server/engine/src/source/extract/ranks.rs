@@ -38,6 +38,10 @@ const MAIN_RANK_NAMES: [&str; 15] = [
 ];
 const DISTRIBUTED_NAMES: [&str; 6] =
     ["is_initialized", "is_available", "distributed", "is_distributed", "is_dist", "is_dist_avail_and_initialized"];
+/// A flag with one of these in its name may single out a rank.
+const RANK_WORDS: [&str; 12] =
+    ["rank", "main", "master", "lead", "chief", "primary", "first", "zero", "root", "should", "is_", "writ"];
+const FILE_TESTS: [&str; 5] = ["exists", "isdir", "is_dir", "isfile", "is_file"];
 const WORLD_SIZE_NAMES: [&str; 3] = ["world_size", "get_world_size", "num_processes"];
 
 impl<'p> Reader<'_, 'p> {
@@ -165,14 +169,16 @@ impl<'p> Reader<'_, 'p> {
             _ if depth > MAX_DEPTH => false,
             Value::Not(inner) => self.admits_every_rank(*inner, depth + 1),
             Value::All(parts) | Value::Any(parts) => parts.iter().all(|part| self.admits_every_rank(*part, depth + 1)),
+            Value::Compare(Comparison::Equal, option, none) if matches!(self.trace.value(*none), Value::None) => {
+                self.admits_every_rank(*option, depth + 1)
+            }
             Value::Compare(Comparison::Equal, a, b) => {
                 let involves_rank = |value: &ValueId| matches!(self.trace.value(*value), Value::Arithmetic(rank, _) if self.is_rank(*rank));
                 (is_counter(a) || is_counter(b)) && !involves_rank(a) && !involves_rank(b)
             }
-            Value::Input { name, .. } => {
-                ["resume", "save", "train", "eval"].iter().any(|word| name.contains(word)) && !name.contains("should")
-            }
-            _ => self.truth_when_distributed(condition, 0).is_some(),
+            Value::Compare(Comparison::Less, a, b) => !self.is_rank(*a) && !self.is_rank(*b),
+            Value::Input { name, .. } => !RANK_WORDS.iter().any(|word| name.to_lowercase().contains(word)),
+            _ => self.is_named(condition, &FILE_TESTS) || self.truth_when_distributed(condition, 0).is_some(),
         }
     }
 }
