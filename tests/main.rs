@@ -5,4 +5,5 @@ mod inspect;
 mod proof;
 mod rules;
 mod server;
+mod source;
 mod support;

@@ -105,7 +105,7 @@ impl Joiner<'_> {
         }
         incident.locations = locations;
         incident.evidence.extend(evidence);
-        
+
         self.examine(&mut incident, Some(fault), load, bases, is_proven);
         Some(incident)
     }
@@ -149,7 +149,14 @@ impl Joiner<'_> {
         Incident { cause: finding.cause.clone(), fixes: with_edits(incident.fixes, finding), ..incident }
     }
 
-    fn examine(&self, incident: &mut Incident, fault: Option<&Fault>, load: Option<&Load>, mut bases: Vec<PathBuf>, proven_by_source: bool) {
+    fn examine(
+        &self,
+        incident: &mut Incident,
+        fault: Option<&Fault>,
+        load: Option<&Load>,
+        mut bases: Vec<PathBuf>,
+        proven_by_source: bool,
+    ) {
         bases.extend(load.and_then(|load| load.occasion.script.parent()).map(Path::to_owned));
         bases.extend(self.inputs.roots.iter().cloned());
         let paths: Vec<String> = load.and_then(|load| load.path.glob()).into_iter().collect();
@@ -159,7 +166,16 @@ impl Joiner<'_> {
 
     fn inquiry<'a>(&'a self, fault: Option<&'a Fault>, bases: &'a [PathBuf]) -> Inquiry<'a> {
         let Inputs { catalogue, storage, path_mappings, working_directory, .. } = self.inputs;
-        Inquiry { catalogue, storage, fault, paths_in_source: &[], bases, path_mappings, working_directory, proven_by_source: false }
+        Inquiry {
+            catalogue,
+            storage,
+            fault,
+            paths_in_source: &[],
+            bases,
+            path_mappings,
+            working_directory,
+            proven_by_source: false,
+        }
     }
 }
 

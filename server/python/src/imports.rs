@@ -6,7 +6,22 @@ use ruff_text_size::Ranged;
 use crate::site::Site;
 
 /// Common modules of the standard library, whose imports stand before all others.
-const STANDARD: [&str; 14] = ["__future__", "argparse", "collections", "contextlib", "copy", "dataclasses", "decimal", "fractions", "functools", "json", "logging", "math", "os", "types"];
+const STANDARD: [&str; 14] = [
+    "__future__",
+    "argparse",
+    "collections",
+    "contextlib",
+    "copy",
+    "dataclasses",
+    "decimal",
+    "fractions",
+    "functools",
+    "json",
+    "logging",
+    "math",
+    "os",
+    "types",
+];
 
 /// One name that an import statement binds.
 pub(crate) struct Binding {
@@ -66,7 +81,8 @@ pub(crate) fn place_for(site: &Site, package: &str, is_from: bool) -> Option<Sit
     let mut bindings = top_level.iter();
     let neighbour = bindings.clone().filter(is_kin).rfind(is_alike).or_else(|| bindings.clone().rfind(is_kin));
     let is_standard = |name: &str| STANDARD.contains(&name.split('.').next().unwrap_or(name));
-    let neighbour = neighbour.or_else(|| bindings.rfind(|binding| !is_standard(package) || is_standard(&binding.dotted)));
+    let neighbour =
+        neighbour.or_else(|| bindings.rfind(|binding| !is_standard(package) || is_standard(&binding.dotted)));
     neighbour.map(|binding| binding.statement.clone()).or_else(|| {
         body.first().filter(is_docstring).map(|docstring| Site::new(&site.module, docstring.range().into()))
     })

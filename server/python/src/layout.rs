@@ -38,8 +38,10 @@ pub(crate) fn indent_of(statement: &Site) -> Option<&str> {
 pub(crate) fn indent_unit(module: &Arc<Module>) -> &str {
     let whole = Site::new(module, 0..module.text().len());
     let starts: Vec<usize> = whole.walk().statements.iter().map(|statement| statement.start().into()).collect();
+    // A file with no block may still have continuation lines.
+    let line_ends = module.text().match_indices('\n').map(|(newline, _)| newline);
     starts
-        .into_iter()
+        .into_iter().chain(line_ends)
         .map(|start| leading_space(module.text(), start))
         .find(|indent| !indent.is_empty())
         .unwrap_or("    ")

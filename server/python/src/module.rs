@@ -101,7 +101,8 @@ fn opens_too_much(text: &str) -> bool {
 fn exceeds_nesting(mut tokens: impl Iterator<Item = TokenKind>) -> bool {
     let (mut brackets, mut operators) = (0_usize, 0);
     tokens.any(|token| {
-        operators = if matches!(token, TokenKind::Minus | TokenKind::Plus | TokenKind::Tilde) { operators + 1 } else { 0 };
+        operators =
+            if matches!(token, TokenKind::Minus | TokenKind::Plus | TokenKind::Tilde) { operators + 1 } else { 0 };
         match token {
             TokenKind::Lpar | TokenKind::Lsqb | TokenKind::Lbrace => brackets += 1,
             TokenKind::Rpar | TokenKind::Rsqb | TokenKind::Rbrace => brackets = brackets.saturating_sub(1),

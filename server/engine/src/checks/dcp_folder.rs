@@ -55,7 +55,8 @@ fn shard_as_file(case: &Case<'_>) -> Option<Finding> {
 }
 
 fn with_both_fixes(finding: Finding, case: &Case<'_>) -> Finding {
-    let on_disk = case.fault.and_then(|fault| fault.captures.get(proof::NESTING)).map(|nesting| Layout::OnDisk(nesting));
+    let on_disk =
+        case.fault.and_then(|fault| fault.captures.get(proof::NESTING)).map(|nesting| Layout::OnDisk(nesting));
     let layout = case.save.map(Layout::Saved).or(on_disk).unwrap_or(Layout::Unknown);
     finding
         .with_fix(case.load.and_then(|load| dcp::use_dcp_load(load, layout, case.torch)))

@@ -125,7 +125,9 @@ fn fill_in_place(
 fn saved_shape(apply: &Apply, layout: Layout<'_>) -> Option<(Vec<String>, String)> {
     let save = match layout {
         Layout::Saved(save) => save,
-        Layout::OnDisk(nesting) => return Some((nesting.split_terminator('.').map(str::to_owned).collect(), String::new())),
+        Layout::OnDisk(nesting) => {
+            return Some((nesting.split_terminator('.').map(str::to_owned).collect(), String::new()));
+        }
         // The keys that the load indexes are the only hint. Without any, the nesting would be a guess.
         Layout::Unknown => return (!apply.keys.is_empty()).then(|| (apply.keys.clone(), String::new())),
     };
@@ -143,7 +145,7 @@ fn template(load: &Load, layout: Layout<'_>, keys: &[String], weights: &str) -> 
     for key in load.keys_read.iter().filter(|key| *key != first) {
         let is_counter = ["step", "epoch", "iter"].iter().any(|word| key.contains(word));
         let Layout::Saved(save) = layout else { return None };
- match save.content.at(std::slice::from_ref(key))? {
+        match save.content.at(std::slice::from_ref(key))? {
             Content::Scalar => {}
             Content::Opaque if is_counter => {}
             _ => return None,
@@ -169,7 +171,9 @@ fn convert_first(editor: &mut Editor, load: &Load, layout: Layout<'_>) -> Option
         let has_full_tensors = !matches!(apply.setting.form, Form::Sharded | Form::Local | Form::DTensors);
         has_full_tensors
             && (apply.is_rewritten
-                || saved_shape(apply, layout).map_or(matches!(layout, Layout::Saved(_)), |shape| shape == (apply.keys.clone(), apply.model.prefix())))
+                || saved_shape(apply, layout).map_or(matches!(layout, Layout::Saved(_)), |shape| {
+                    shape == (apply.keys.clone(), apply.model.prefix())
+                }))
     };
     if !load.model_applies().all(fits) {
         return None;

@@ -138,8 +138,9 @@ fn explain_load<'a>(linked: &mut Linked<'a>, fault: &Fault, load: &'a Load, surv
         None => &[],
     };
     let marked = marked.to_vec();
-    linked.finding =
-        explained.map(|(_, finding)| finding.certain_if(likeness >= Likeness::Probable)).or_else(|| (likeness < Likeness::Probable).then(|| diagnose(None))?);
+    linked.finding = explained
+        .map(|(_, finding)| finding.certain_if(likeness >= Likeness::Probable))
+        .or_else(|| (likeness < Likeness::Probable).then(|| diagnose(None))?);
     linked.load = Some(load);
     linked.mark(Some(load), &marked);
 }

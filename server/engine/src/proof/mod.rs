@@ -86,7 +86,8 @@ pub fn with_nesting(inquiry: Inquiry<'_>) -> Option<Fault> {
     let mut readings = locate::candidates(&inquiry).into_iter().filter_map(|path| cache::read(inquiry.storage, &path));
     let reading = readings.find(|reading| reading.checkpoint.format == Format::Dcp)?;
     let all = reading.checkpoint.tensors.iter().map(|tensor| tensor.nesting());
-    let mut nestings = all.filter(|nesting| !["opt", "state.", "rng", "sched"].iter().any(|word| nesting.contains(word)));
+    let mut nestings =
+        all.filter(|nesting| !["opt", "state.", "rng", "sched"].iter().any(|word| nesting.contains(word)));
     let first = nestings.next().filter(|first| nestings.all(|other| other == *first))?;
     fault.captures.insert(NESTING.to_owned(), first.to_owned());
     Some(fault)

@@ -106,7 +106,8 @@ impl PathPattern {
         let is_built_alike = normalise(&self.spell(false)) == normalise(&other.spell(false));
         let begins_known = |spelling: &str| !spelling.starts_with(WILD);
         if ours == theirs
-            && (begins_known(&ours) || (is_built_alike && matches!(self.0.first(), Some(Piece::Named { .. } | Piece::Parameter(_)))))
+            && (begins_known(&ours)
+                || (is_built_alike && matches!(self.0.first(), Some(Piece::Named { .. } | Piece::Parameter(_)))))
         {
             return if is_anchored || begins_known(&ours) || (self.is_field() && other.is_field()) {
                 Likeness::Same
@@ -126,8 +127,7 @@ impl PathPattern {
         if is_anchored { Likeness::Probable } else { Likeness::Possible }
     }
 
-    
-        /// Begins with a name that means the same throughout a project, such as `output_dir`.
+    /// Begins with a name that means the same throughout a project, such as `output_dir`.
     fn is_field(&self) -> bool {
         matches!(self.0.first(), Some(Piece::Named { name, .. }) if name != "path" && !name.starts_with("argv"))
     }

@@ -23,7 +23,9 @@ impl<'p> Reader<'_, 'p> {
                     Part::Hole { value, span } => self.pieces(*value, *span, depth + 1),
                 })
                 .collect(),
-            Value::Input { name, default: None } if is_parameter(&self.trace.origin(value).site()) => vec![Piece::Parameter(name.to_string())],
+            Value::Input { name, default: None } if is_parameter(&self.trace.origin(value).site()) => {
+                vec![Piece::Parameter(name.to_string())]
+            }
             Value::Input { name, default } => {
                 let is_path = |default: &ValueId| {
                     matches!(self.trace.value(*default), Value::Text(parts) if !parts.is_empty())

@@ -1,0 +1,105 @@
+//! From a traceback to the workspace's source, and fixes that depend on the log.
+
+use std::fs;
+
+use super::{editing_fixes, incidents, marks};
+use crate::support::Project;
+
+fn traceback(path: &str, line: usize, code: &str, message: &str) -> String {
+    format!("Traceback (most recent call last):\n  File \"{path}\", line {line}, in <module>\n    {code}\n{message}\n")
+}
+
+#[test]
+fn marks_follow_a_line_that_has_moved() {
+    let project = Project::copy_of("tests/example");
+    project.write("evaluate.py", format!("# One.\n# Two.\n{}", project.read("evaluate.py").replace('"', "'")));
+    let [incident] = &incidents(&project)[..] else { panic!("{:#}", project.check()) };
+    assert_eq!(marks(incident, "frame"), ["evaluate.py:14"]);
+    assert_eq!(editing_fixes(incident), ["Use DCP load", "Switch to FULL_STATE_DICT"]);
+}
+
+#[test]
+fn the_echoed_line_chooses_between_files_of_one_name() {
+    let project = Project::new();
+    project
+        .write("vision/main.py", "import sys\nprint(sys.argv)\n")
+        .write("speech/main.py", "import sys\nratio = 1 / 0\n");
+    project.write("job.log", traceback("/mnt/code/main.py", 2, "ratio = 1 / 0", "ZeroDivisionError: division by zero"));
+    assert_eq!(marks(&incidents(&project)[0], "frame"), ["speech/main.py:2"]);
+}
+
+#[test]
+fn a_librarys_frame_is_not_taken_for_a_script_of_the_same_name() {
+    let project = Project::new();
+    project.write("trainer.py", "import sys\nreturn_code = run()\n");
+    project.write(
+        "job.log",
+        traceback(
+            "/opt/conda/lib/python3.11/site-packages/transformers/trainer.py",
+            2,
+            "return_code = run()",
+            "ValueError: no",
+        ),
+    );
+    assert_eq!(marks(&incidents(&project)[0], "frame"), Vec::<String>::new());
+}
+
+const PREFIXED: &str = "RuntimeError: Error(s) in loading state_dict for Net:\n\tMissing key(s) in state_dict: \"fc.weight\", \"fc.bias\". \n\tUnexpected key(s) in state_dict: \"_orig_mod.module.fc.weight\", \"_orig_mod.module.fc.bias\". ";
+
+#[test]
+fn the_logged_keys_give_a_fix_when_the_save_is_elsewhere() {
+    let project = Project::new();
+    project.write("serve.py", "from hub import fetch, net\nnet.load_state_dict(fetch())\n");
+    project.write("serve.log", traceback("/app/serve.py", 2, "net.load_state_dict(fetch())", PREFIXED));
+    project.run(&["check", "--fix", "--unsafe-fixes"]);
+    assert!(
+        project.read("serve.py").contains(r#"({k.removeprefix("_orig_mod.module."): v for k, v in fetch().items()})"#)
+    );
+}
+
+#[test]
+fn a_line_that_only_resembles_the_echo_gets_the_diagnosis_and_no_edit() {
+    let project = Project::new();
+    project.write("serve.py", "from hub import fetch, net\nnet.load_state_dict(fetch(2))\n");
+    project.write("serve.log", traceback("/app/serve.py", 2, "net.load_state_dict(fetch())", PREFIXED));
+    let incident = &incidents(&project)[0];
+    assert_eq!(incident["rule"], "wrapper-prefix-mismatch");
+    assert_eq!(editing_fixes(incident), Vec::<&str>::new());
+}
+
+#[test]
+fn fixes_use_the_api_of_the_installed_version() {
+    let project = Project::copy_of("tests/example");
+    fs::create_dir_all(project.path(".venv/lib/python3.10/site-packages/torch-2.1.2+cu121.dist-info")).unwrap();
+    project.run(&["check", "--fix", "--unsafe-fixes"]);
+    assert!(
+        project
+            .read("evaluate.py")
+            .contains("dcp.load_state_dict(state, dcp.FileSystemReader(args.checkpoint), no_dist=True)")
+    );
+}
+
+#[test]
+fn the_logged_version_outranks_the_installed_one() {
+    let project = Project::copy_of("tests/example");
+    fs::create_dir_all(project.path(".venv/lib/python3.10/site-packages/torch-2.1.2.dist-info")).unwrap();
+    project.write(
+        "train.log",
+        format!("Collecting environment information...\nPyTorch version: 2.4.1+cu121\n{}", project.read("train.log")),
+    );
+    project.run(&["check", "--fix", "--unsafe-fixes"]);
+    assert!(project.read("evaluate.py").contains("dcp.load(state, checkpoint_id=args.checkpoint)"));
+}
+
+#[test]
+fn without_the_save_the_nesting_comes_from_the_checkpoint_or_is_not_guessed() {
+    let project = Project::copy_of("tests/example");
+    fs::remove_file(project.path("train.py")).unwrap();
+    let unindexed = project.read("evaluate.py").replace("state[\"model\"]", "state");
+    project.write("evaluate.py", &unindexed).run(&["check", "--fix", "--unsafe-fixes"]);
+    assert!(project.read("evaluate.py").contains("state = {\"model\": model.state_dict()}\n"));
+    assert!(project.read("evaluate.py").contains("model.load_state_dict(state[\"model\"])"));
+
+    fs::remove_dir_all(project.path("checkpoints")).unwrap();
+    assert_eq!(editing_fixes(&incidents(project.write("evaluate.py", &unindexed))[0]), Vec::<&str>::new());
+}
