@@ -97,3 +97,16 @@ fn any_file_is_diagnosed_on_request() {
     let missing = editor.try_request("firstfault/diagnosePath", json!({"uri": editor.uri("missing.log")}));
     assert!(missing["error"]["message"].as_str().unwrap().contains("missing.log"));
 }
+
+#[test]
+fn a_failure_that_is_both_in_the_terminal_and_in_a_log_is_one_failure() {
+    let project = project_with_program();
+    let mut editor = Editor::start(&project);
+    project.write("train.log", traceback("empty batch"));
+    editor.notify("firstfault/didStartRun", json!({"id": "a", "command": "python train.py 2>&1 | tee train.log"}));
+    editor.notify("firstfault/didOutput", json!({"id": "a", "text": traceback("empty batch")}));
+    editor.notify("firstfault/didEndRun", json!({"id": "a", "exitCode": 0}));
+    let report = editor.report();
+    assert_eq!(report["incidents"].as_array().unwrap().len(), 1, "{report:#}");
+    assert_eq!(editor.diagnostics[&editor.uri("train.py")].len(), 1);
+}

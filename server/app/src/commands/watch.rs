@@ -165,7 +165,7 @@ impl Printer {
                 (false, true) => Some(" no longer shows that fault"),
             };
             if let Some(heading) = heading {
-                let mut output = text::labelled("job", &format!("{}{heading}", self.title(job)));
+                let mut output = text::labelled("job", &format!("{}{heading}", job.title(&self.working_directory)));
                 output.extend(news.iter().map(|incident| text::incident(incident, &self.working_directory) + "\n"));
                 render::print(&output)?;
             }
@@ -184,11 +184,10 @@ impl Printer {
 
     fn silence(&self, verdict: &Verdict, job: &Path, quiet_for: Duration) -> anyhow::Result<()> {
         let Some(job) = verdict.job(job) else { return Ok(()) };
-        Ok(render::print(&text::labelled("hint", &Alert::silence_message(&self.title(job), quiet_for)))?)
-    }
-
-    fn title(&self, job: &JobSummary) -> String {
-        JobSummary { project: self.working_directory.clone(), ..job.clone() }.title()
+        Ok(render::print(&text::labelled(
+            "hint",
+            &Alert::silence_message(&job.title(&self.working_directory), quiet_for),
+        ))?)
     }
 }
 

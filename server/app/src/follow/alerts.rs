@@ -6,11 +6,14 @@ use std::time::{Duration, Instant};
 
 use firstfault_engine::attribution::Outcome;
 
+use super::jobs::JobSummary;
 use super::logs::Logs;
-use super::verdict::{JobSummary, Verdict};
+use super::verdict::Verdict;
 
 /// Time for the other ranks to print, and for a job to show that it survived an error.
 const SETTLING: Duration = Duration::from_secs(2);
+/// The tasks of an array often die together of one bug, which is worth one alert.
+const REPEAT_WINDOW: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Alert {
@@ -40,9 +43,9 @@ impl Alert {
 pub struct Alerts {
     /// When each failed job is to be announced. `None` once it was, and for one that had failed before we looked.
     failed: HashMap<PathBuf, Option<Instant>>,
+    /// The messages of the failures that were announced lately.
+    recent: HashMap<String, Instant>,
     silent: HashSet<PathBuf>,
-    /// The jobs that may yet fall silent.
-    running: Vec<JobSummary>,
 }
 
 impl Alerts {
@@ -54,8 +57,6 @@ impl Alerts {
             (job.name.clone(), self.failed.get(&job.name).map_or(due, |earlier| (*earlier).min(due)))
         });
         self.failed = failed.collect();
-        self.running =
-            verdict.jobs.iter().filter(|job| job.outcome == Outcome::Open && !job.has_exited()).cloned().collect();
     }
 
     /// A log that starts over holds a new job.
@@ -70,21 +71,27 @@ impl Alerts {
     /// The alerts that are due, and when to ask again.
     pub fn take_due(
         &mut self,
+        verdict: &Verdict,
         logs: &Logs,
         shortest_silence: Option<Duration>,
         has_ended: impl Fn(&JobSummary) -> bool,
     ) -> (Vec<Alert>, Option<Instant>) {
         let now = Instant::now();
         let mut alerts = Vec::new();
+        self.recent.retain(|_, announced| now - *announced < REPEAT_WINDOW);
         for (job, due) in &mut self.failed {
-            if due.take_if(|due| *due <= now).is_some() {
+            if due.take_if(|due| *due <= now).is_some()
+                && let Some(failure) = verdict.job(job).and_then(|job| job.failure.as_ref())
+                && self.recent.insert(failure.text.clone(), now).is_none()
+            {
                 alerts.push(Alert::Failed { job: job.clone() });
             }
         }
         let mut wakes: Vec<_> = self.failed.values().flatten().copied().collect();
 
         let mut were_silent = std::mem::take(&mut self.silent);
-        for job in self.running.iter().filter(|job| !has_ended(job)) {
+        let is_running = |job: &&JobSummary| job.outcome == Outcome::Open && !job.has_exited() && !has_ended(job);
+        for job in verdict.jobs.iter().filter(is_running) {
             let paces = || job.logs.iter().filter_map(|log| logs.pace(log));
             let patience = paces().filter_map(|pace| pace.patience(shortest_silence?)).min();
             let Some((last, patience)) = paces().map(|pace| pace.last_write()).max().zip(patience) else { continue };

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
-use super::verdict::JobSummary;
+use super::jobs::{Failure, JobSummary};
 use crate::workspace::{Disk, records};
 
 const FILE_NAME: &str = "dismissed.json";
@@ -24,7 +24,7 @@ struct Stored {
 #[derive(Clone, Default)]
 pub struct Dismissals {
     /// While we follow a job we can be more exact: it stays hidden until its failure changes.
-    failures: HashMap<PathBuf, String>,
+    failures: HashMap<PathBuf, Option<Failure>>,
     stored: BTreeMap<PathBuf, SystemTime>,
 }
 
@@ -37,7 +37,7 @@ impl Dismissals {
         let mut by_project: BTreeMap<&Path, Vec<_>> = BTreeMap::new();
         for job in jobs {
             self.failures.insert(job.name.clone(), job.failure.clone());
-            if let Some(modified) = job.modified.filter(|_| job.name.is_absolute() && job.project.is_absolute()) {
+            if let Some(modified) = job.modified.filter(|_| !job.is_stream() && job.project.is_absolute()) {
                 by_project.entry(&job.project).or_default().push((job.name.clone(), modified));
             }
         }

@@ -12,11 +12,12 @@ use super::Options;
 use super::agenda::{Agenda, Step, Ticket};
 use super::alerts::{Alert, Alerts};
 use super::dismissals::Dismissals;
+use super::jobs::JobSummary;
 use super::logs::{self, LogText, Logs, Reading, Streams};
 use super::project::{self, Project, Reach};
 use super::scout::{self, Order, Sighting};
 use super::sources::Overlay;
-use super::verdict::{JobSummary, LogSnapshot, Snapshot, Verdict};
+use super::verdict::{LogSnapshot, Snapshot, Verdict};
 use super::workers::{READERS, Workers, attempt};
 use crate::workspace::Problem;
 
@@ -217,8 +218,9 @@ impl Follower {
     pub fn advance(&mut self) -> (Vec<Update>, Option<Instant>) {
         self.start_readers();
         self.start_analysis();
-        let has_ended = |job: &JobSummary| job.name.is_relative() && !self.streams.is_open(&job.name);
-        let (alerts, next_alert) = self.alerts.take_due(&self.logs, self.options.shortest_silence, has_ended);
+        let has_ended = |job: &JobSummary| job.is_stream() && !self.streams.is_open(&job.name);
+        let (alerts, next_alert) =
+            self.alerts.take_due(&self.verdict, &self.logs, self.options.shortest_silence, has_ended);
         self.updates.extend(alerts.into_iter().map(Update::Alert));
         (std::mem::take(&mut self.updates), next_alert.into_iter().chain(self.agenda.wake_time()).min())
     }

@@ -9,6 +9,7 @@ mod agenda;
 mod alerts;
 mod dismissals;
 mod follower;
+mod jobs;
 mod logs;
 mod project;
 mod scout;
@@ -23,9 +24,10 @@ use std::time::{Duration, Instant};
 pub use agenda::Ticket;
 pub use alerts::Alert;
 pub use follower::{Event, Follower, Update};
+pub use jobs::JobSummary;
 pub use logs::LogLine;
 pub use project::Reach;
-pub use verdict::{JobSummary, Verdict, log_lines};
+pub use verdict::{Verdict, log_lines};
 pub use workers::attempt;
 
 #[derive(Clone, Copy, Debug)]

@@ -4,18 +4,17 @@ use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
 
-use firstfault_engine::attribution::{self, Job, Log, Outcome, RunInfo};
+use firstfault_engine::attribution::{self, Job, Log};
 use firstfault_engine::report::{Incident, Notice};
 use firstfault_engine::source::Sources;
 use firstfault_engine::{Analysis, Inputs, Report, analyse};
 
 use super::Options;
 use super::dismissals::Dismissals;
+use super::jobs::{self, JobSummary};
 use super::logs::{LogLine, LogText, Logs};
 use super::project::{self, Project, Reach};
-use crate::render;
 use crate::workspace::Disk;
 
 #[derive(Default)]
@@ -32,32 +31,6 @@ pub struct Verdict {
 impl Verdict {
     pub fn job(&self, name: &Path) -> Option<&JobSummary> {
         self.jobs.iter().find(|job| job.name == name)
-    }
-}
-
-#[derive(Clone, Debug)]
-pub struct JobSummary {
-    pub name: PathBuf,
-    pub project: PathBuf,
-    pub logs: Vec<PathBuf>,
-    pub outcome: Outcome,
-    pub superseded: bool,
-    /// The newer run that supersedes it has not failed.
-    pub resolved: bool,
-    pub run: Option<RunInfo>,
-    pub modified: Option<SystemTime>,
-    /// Differs when the job fails in a new way. Empty when it shows no fault.
-    pub failure: String,
-}
-
-impl JobSummary {
-    pub fn has_exited(&self) -> bool {
-        self.run.as_ref().is_some_and(|run| run.exit_code.is_some())
-    }
-
-    pub fn title(&self) -> String {
-        let command = self.run.as_ref().map(|run| run.command.clone()).filter(|command| !command.is_empty());
-        command.unwrap_or_else(|| render::display_path(&self.name, &self.project))
     }
 }
 
@@ -103,7 +76,7 @@ pub struct Snapshot {
 impl Snapshot {
     pub fn judge(&self) -> Verdict {
         let mut parts: Vec<_> = self.projects.iter().map(|(project, logs)| self.judge_project(project, logs)).collect();
-        parts.sort_by_key(|part| Reverse(part.jobs.iter().find(|job| !job.failure.is_empty()).map(|job| job.modified)));
+        parts.sort_by_key(|part| Reverse(part.jobs.iter().find(|job| job.failure.is_some()).map(|job| job.modified)));
         let mut verdict = Verdict::default();
         verdict.report.notices.clone_from(&self.notices);
         for part in parts {
@@ -120,13 +93,15 @@ impl Snapshot {
     fn judge_project(&self, project: &Project, snapshot: &LogSnapshot) -> Verdict {
         let selection = snapshot.selection.get_or_init(|| self.select(project, &snapshot.logs));
         let Analysis { mut report, jobs } = self.analyse(project, &selection.logs);
-        let mut jobs = summarise(jobs.iter().chain(&selection.quiet_jobs), project, &snapshot.logs);
+        let mut jobs = jobs::summarise(jobs.iter().chain(&selection.quiet_jobs), &project.folder, &snapshot.logs);
+        let echoes = jobs::remove_echoes(&mut jobs);
 
-        let dismissed: HashSet<_> = jobs.extract_if(.., |job| self.dismissals.hide(job)).map(|job| job.name).collect();
+        let dismissed = jobs.extract_if(.., |job| self.dismissals.hide(job));
+        let hidden: HashSet<_> = dismissed.chain(echoes).map(|job| job.name).collect();
         let count = report.incidents.len();
-        report.incidents.retain(|incident| incident.job.as_ref().is_none_or(|job| !dismissed.contains(job)));
+        report.incidents.retain(|incident| incident.job.as_ref().is_none_or(|job| !hidden.contains(job)));
         if report.incidents.len() < count {
-            // A dismissed incident may have absorbed a finding that the source proves by itself.
+            // A hidden incident may have absorbed a finding that the source proves by itself.
             let mut from_source = self.analyse(project, &[]).report.incidents;
             from_source.retain(|finding| !report.incidents.iter().any(|shown| covers(shown, finding)));
             report.incidents.extend(from_source);
@@ -180,27 +155,6 @@ impl Snapshot {
             hide_fixed: self.options.hide_fixed,
         })
     }
-}
-
-fn summarise<'a>(jobs: impl Iterator<Item = &'a Job> + Clone, project: &Project, logs: &[Log]) -> Vec<JobSummary> {
-    let logs: HashMap<_, _> = logs.iter().map(|log| (&log.path, log)).collect();
-    let outcomes: HashMap<_, _> = jobs.clone().map(|job| (&job.name, job.outcome)).collect();
-    let summary = |job: &Job| {
-        let logs = || job.logs.iter().filter_map(|path| logs.get(path));
-        let root = job.faults.first().and_then(|fault| fault.incident.root.as_ref());
-        JobSummary {
-            name: job.name.clone(),
-            project: project.folder.clone(),
-            logs: job.logs.clone(),
-            outcome: job.outcome,
-            superseded: job.superseded,
-            resolved: job.superseded_by.as_ref().is_some_and(|newer| outcomes.get(newer) != Some(&Outcome::Failed)),
-            run: logs().find_map(|log| log.run.clone()),
-            modified: logs().filter_map(|log| log.modified).max(),
-            failure: root.map(|root| format!("{}: {}", root.line, root.text)).unwrap_or_default(),
-        }
-    };
-    jobs.map(summary).collect()
 }
 
 fn covers(shown: &Incident, finding: &Incident) -> bool {

@@ -1,4 +1,4 @@
-//! The one loop that owns the server's state. It never waits on a file or on the client.
+//! The one loop that owns the server's state. It never waits for a log, an analysis or the client.
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};

@@ -61,7 +61,7 @@ fn job(view: &View<'_>, job: &JobSummary) -> Job {
     };
     Job {
         id: job_id(&job.name),
-        name: job.title(),
+        name: job.title(&job.project),
         state,
         superseded: job.superseded,
         log: view.documents.uri(&view.log_place(&job.name)),
@@ -135,11 +135,13 @@ pub fn alert(view: &View<'_>, alert: &follow::Alert) -> Option<Alert> {
             let shown = view.incidents.iter().find(is_failure)?;
             let ranks = shown.incident.root.as_ref().and_then(|root| wording::ranks(&root.ranks));
             let on = ranks.map(|ranks| format!(" on {ranks}")).unwrap_or_default();
-            let message = format!("{} failed{on}: {}", shown.job?.title(), shown.incident.title);
+            let name = shown.job.map(|job| job.title(&job.project))?;
+            let message = format!("{name} failed{on}: {}", shown.incident.title);
             Some(Alert { kind: AlertKind::Failed, job: job_id(job), incident: Some(shown.id.clone()), message })
         }
         follow::Alert::Silent { job, quiet_for } => {
-            let message = follow::Alert::silence_message(&view.verdict.job(job)?.title(), *quiet_for);
+            let name = view.verdict.job(job).map(|job| job.title(&job.project))?;
+            let message = follow::Alert::silence_message(&name, *quiet_for);
             Some(Alert { kind: AlertKind::Silent, job: job_id(job), incident: None, message })
         }
         follow::Alert::Resumed => None,
