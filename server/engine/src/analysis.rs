@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use firstfault_checkpoint::Storage;
 
-use crate::attribution::{self, Fault, Job, Log};
+use crate::attribution::{self, Attribution, Fault, Job, Log};
 use crate::checks::{self, Finding};
 use crate::link::{self, Linked};
 use crate::proof::{self, Inquiry};
@@ -44,6 +44,12 @@ pub struct Analysis {
 
 pub fn analyse(inputs: Inputs<'_>) -> Analysis {
     let attribution = attribution::attribute(inputs.logs, inputs.one_job, inputs.catalogue, inputs.storage);
+    Analysis { report: join(inputs, &attribution), jobs: attribution.jobs }
+}
+
+/// The second half of [`analyse`], for a caller that keeps the attribution while only the source changes. It does not
+/// look at `inputs.logs`.
+pub fn join(inputs: Inputs<'_>, attribution: &Attribution) -> Report {
     let survey = Survey::of(inputs.sources);
     let logged = |job: &Job| TorchVersion::parse(job.torch_version.as_deref()?);
     let torch = attribution
@@ -64,12 +70,12 @@ pub fn analyse(inputs: Inputs<'_>) -> Analysis {
     );
     incidents.retain(|incident| !inputs.ignored_rules.contains(&incident.rule));
 
-    let mut notices = attribution.notices;
+    let mut notices = attribution.notices.clone();
     // An editor has its own syntax checker, and a file being typed is often broken.
     if !inputs.hide_fixed {
         notices.extend(inputs.sources.notices(inputs.checked_paths));
     }
-    Analysis { report: Report { incidents, notices }, jobs: attribution.jobs }
+    Report { incidents, notices }
 }
 
 struct Joiner<'a> {

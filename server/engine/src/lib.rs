@@ -18,7 +18,7 @@ pub mod source;
 mod suppress;
 mod version;
 
-pub use analysis::{Analysis, Inputs, analyse};
+pub use analysis::{Analysis, Inputs, analyse, join};
 pub use firstfault_checkpoint as checkpoint;
 pub use firstfault_checkpoint::Storage;
 pub use firstfault_logs::display_line;

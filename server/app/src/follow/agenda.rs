@@ -3,6 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+/// A burst of analyses may take this long before the analyst has to rest.
+const CREDIT: Duration = Duration::from_secs(2);
 const LONGEST_REST: Duration = Duration::from_secs(1);
 
 /// A moment that someone is waiting for the verdict to catch up with.
@@ -37,7 +39,7 @@ impl Agenda {
         self.analyse_by(Instant::now());
     }
 
-    /// For changes on disk. The analyst first rests as long as it last worked, so a chatty job cannot keep it busy.
+    /// For changes on disk. In the long run the analyst rests as long as it works, so a chatty job cannot keep it busy.
     pub fn analyse_after(&mut self, delay: Duration) {
         let time = Instant::now() + delay;
         self.analyse_by(self.rests_until.map_or(time, |rested| rested.max(time)));
@@ -70,7 +72,9 @@ impl Agenda {
     /// Returns the tickets that the finished analysis satisfies.
     pub fn finish(&mut self) -> Vec<Ticket> {
         let Some(Running { began, tickets }) = self.running.take() else { return Vec::new() };
-        self.rests_until = Some(Instant::now() + began.elapsed().min(LONGEST_REST));
+        let fully_rested = began.checked_sub(CREDIT).unwrap_or(began);
+        let owed_from = self.rests_until.map_or(fully_rested, |rested| rested.max(fully_rested));
+        self.rests_until = Some((owed_from + began.elapsed() * 2).min(Instant::now() + LONGEST_REST));
         tickets
     }
 

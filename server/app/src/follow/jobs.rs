@@ -60,9 +60,9 @@ impl JobSummary {
     }
 }
 
-pub fn summarise<'a>(jobs: impl Iterator<Item = &'a Job> + Clone, project: &Path, logs: &[Log]) -> Vec<JobSummary> {
+pub fn summarise(jobs: &[Job], project: &Path, logs: &[Log]) -> Vec<JobSummary> {
     let logs: HashMap<_, _> = logs.iter().map(|log| (&log.path, log)).collect();
-    let outcomes: HashMap<_, _> = jobs.clone().map(|job| (&job.name, job.outcome)).collect();
+    let outcomes: HashMap<_, _> = jobs.iter().map(|job| (&job.name, job.outcome)).collect();
     let summary = |job: &Job| {
         let logs = || job.logs.iter().filter_map(|path| logs.get(path));
         let root = job.faults.first().and_then(|fault| fault.incident.root.as_ref());
@@ -78,7 +78,7 @@ pub fn summarise<'a>(jobs: impl Iterator<Item = &'a Job> + Clone, project: &Path
             failure: root.map(|root| Failure { line: root.line, text: root.text.clone() }),
         }
     };
-    jobs.map(summary).collect()
+    jobs.iter().map(summary).collect()
 }
 
 /// Takes out and returns one of each pair that shows the same run. The file stays, unless the terminal has taken

@@ -7,6 +7,8 @@ use std::time::{Duration, SystemTime};
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(250);
 /// A path is polled after this share of the time for which it has been idle.
 const IDLE_SHARE: u32 = 20;
+/// Holds each kind of path to 250 polls a second, as each poll may be a request to a file server that many share.
+const INTERVAL_PER_PEER: Duration = Duration::from_millis(4);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Stamp {
@@ -55,8 +57,9 @@ fn identity_and_mode(_: &Metadata) -> ((u64, u64), u32) {
     ((0, 0), 0)
 }
 
-pub fn poll_interval(idle: Duration, longest: Duration) -> Duration {
-    (idle / IDLE_SHARE).clamp(SHORTEST_INTERVAL, longest)
+/// `peers` is the number of paths of the same kind that are polled.
+pub fn poll_interval(idle: Duration, longest: Duration, peers: usize) -> Duration {
+    (idle / IDLE_SHARE).clamp(SHORTEST_INTERVAL, longest).max(INTERVAL_PER_PEER * peers as u32)
 }
 
 #[cfg(test)]
@@ -65,7 +68,8 @@ mod tests {
 
     #[test]
     fn idle_paths_are_polled_less_and_less_often() {
-        let after = |seconds| poll_interval(Duration::from_secs(seconds), Duration::from_secs(60)).as_millis();
+        let after = |seconds| poll_interval(Duration::from_secs(seconds), Duration::from_secs(60), 1).as_millis();
         assert_eq!([after(0), after(60), after(600), after(86_400)], [250, 3_000, 30_000, 60_000]);
+        assert_eq!(poll_interval(Duration::ZERO, Duration::from_secs(60), 2_000).as_secs(), 8);
     }
 }

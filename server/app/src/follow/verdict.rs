@@ -5,10 +5,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use firstfault_engine::attribution::{self, Job, Log};
+use firstfault_engine::attribution::{Attribution, Log, attribute};
 use firstfault_engine::report::{Incident, Notice};
 use firstfault_engine::source::Sources;
-use firstfault_engine::{Analysis, Inputs, Report, analyse};
+use firstfault_engine::{Inputs, Report, join};
 
 use super::Options;
 use super::dismissals::Dismissals;
@@ -34,7 +34,7 @@ impl Verdict {
     }
 }
 
-/// A project's logs at one moment. It outlives many keystrokes, and so does the choice among them.
+/// A project's logs at one moment. It outlives many keystrokes, and so does its attribution.
 #[derive(Default)]
 pub struct LogSnapshot {
     logs: Vec<Log>,
@@ -55,11 +55,12 @@ impl LogSnapshot {
     }
 }
 
-/// The logs worth linking to the source: those of the newest faults, and of the runs since.
+/// The jobs worth showing: all without a fault, and the newest with one.
 struct Selection {
-    logs: Vec<Log>,
-    /// Older jobs with no fault. One may still be running, and fall silent.
-    quiet_jobs: Vec<Job>,
+    attribution: Attribution,
+    jobs: Vec<JobSummary>,
+    /// Repeats of other jobs.
+    echoes: Vec<JobSummary>,
     hidden_jobs: usize,
 }
 
@@ -92,17 +93,15 @@ impl Snapshot {
 
     fn judge_project(&self, project: &Project, snapshot: &LogSnapshot) -> Verdict {
         let selection = snapshot.selection.get_or_init(|| self.select(project, &snapshot.logs));
-        let Analysis { mut report, jobs } = self.analyse(project, &selection.logs);
-        let mut jobs = jobs::summarise(jobs.iter().chain(&selection.quiet_jobs), &project.folder, &snapshot.logs);
-        let echoes = jobs::remove_echoes(&mut jobs);
+        let mut report = self.join(project, &selection.attribution);
+        let (dismissed, jobs): (Vec<_>, _) = selection.jobs.iter().cloned().partition(|job| self.dismissals.hide(job));
 
-        let dismissed = jobs.extract_if(.., |job| self.dismissals.hide(job));
-        let hidden: HashSet<_> = dismissed.chain(echoes).map(|job| job.name).collect();
+        let hidden: HashSet<_> = dismissed.iter().chain(&selection.echoes).map(|job| &job.name).collect();
         let count = report.incidents.len();
         report.incidents.retain(|incident| incident.job.as_ref().is_none_or(|job| !hidden.contains(job)));
         if report.incidents.len() < count {
             // A hidden incident may have absorbed a finding that the source proves by itself.
-            let mut from_source = self.analyse(project, &[]).report.incidents;
+            let mut from_source = self.join(project, &Attribution::default()).incidents;
             from_source.retain(|finding| !report.incidents.iter().any(|shown| covers(shown, finding)));
             report.incidents.extend(from_source);
         }
@@ -114,26 +113,21 @@ impl Snapshot {
     }
 
     fn select(&self, project: &Project, logs: &[Log]) -> Selection {
-        if logs.len() <= self.options.max_jobs {
-            return Selection { logs: logs.to_vec(), quiet_jobs: Vec::new(), hidden_jobs: 0 };
-        }
-        let mut jobs = attribution::attribute(logs, false, &project.catalogue, &Disk).jobs;
-        let count = jobs.len();
+        let mut attribution = attribute(logs, false, &project.catalogue, &Disk);
+        let count = attribution.jobs.len();
         let mut shown = HashMap::new();
-        jobs.retain(|job| {
+        attribution.jobs.retain(|job| {
             let asked = self.asked.iter().filter(|asked| job.logs.iter().any(|log| log.starts_with(asked))).max();
             let shown = shown.entry(asked).or_insert(0);
             *shown += usize::from(!job.faults.is_empty());
             job.faults.is_empty() || *shown <= self.options.max_jobs
         });
-        let hidden_jobs = count - jobs.len();
-        let quiet_jobs = jobs.split_off(jobs.iter().rposition(|job| !job.faults.is_empty()).map_or(0, |last| last + 1));
-        let selected: HashSet<_> = jobs.iter().flat_map(|job| &job.logs).collect();
-        let logs = logs.iter().filter(|log| selected.contains(&log.path)).cloned().collect();
-        Selection { logs, quiet_jobs, hidden_jobs }
+        let mut jobs = jobs::summarise(&attribution.jobs, &project.folder, logs);
+        let echoes = jobs::remove_echoes(&mut jobs);
+        Selection { hidden_jobs: count - attribution.jobs.len(), attribution, jobs, echoes }
     }
 
-    fn analyse(&self, project: &Project, logs: &[Log]) -> Analysis {
+    fn join(&self, project: &Project, attribution: &Attribution) -> Report {
         let checked_paths = match project.reach {
             Reach::Everything => vec![project.folder.clone()],
             Reach::Sources => self.asked.iter().filter(|path| path.starts_with(&project.folder)).cloned().collect(),
@@ -141,9 +135,9 @@ impl Snapshot {
         let mut roots: Vec<_> = self.projects.iter().map(|(project, _)| project.folder.clone()).collect();
         roots.retain(|root| root.is_absolute());
         roots.sort_by_key(|root| *root != project.folder);
-        analyse(Inputs {
+        let inputs = Inputs {
             catalogue: &project.catalogue,
-            logs,
+            logs: &[],
             sources: &self.sources,
             storage: &Disk,
             roots: &roots,
@@ -153,7 +147,8 @@ impl Snapshot {
             ignored_rules: &project.config.ignored_rules,
             one_job: false,
             hide_fixed: self.options.hide_fixed,
-        })
+        };
+        join(inputs, attribution)
     }
 }
 

@@ -58,7 +58,7 @@ impl Tree {
             let is_young = || Stamp::of(&folder).is_some_and(|stamp| stamp.age() < self.started.elapsed());
             let is_unsearched = match self.entries.get(&folder) {
                 Some(Entry { role: Role::Folder(known), .. }) => !known.is_searched,
-                _ => self.folder_count < MOST_FOLDERS && self.is_new(&folder),
+                _ => self.counts.folders < MOST_FOLDERS && self.is_new(&folder),
             };
             if is_unsearched && !self.data_sets.contains(&folder) && (was_walked_whole || is_young()) {
                 self.track_folder(&folder, project, |folder| folder.is_searched = true);
@@ -80,7 +80,7 @@ impl Tree {
                 }
                 if rest.is_empty() && !workspace::is_source(&child) && self.is_new(&child) {
                     self.track(&child, Role::Log { run: None }, project);
-                } else if !rest.is_empty() && self.folder_count < MOST_FOLDERS && child.is_dir() {
+                } else if !rest.is_empty() && self.counts.folders < MOST_FOLDERS && child.is_dir() {
                     self.track_glob(&child, rest.to_vec(), project);
                 }
             }

@@ -19,9 +19,8 @@ use crate::follow::stamp::{Stamp, poll_interval};
 use crate::workspace::{self, Discovery};
 
 const LONGEST_FILE_INTERVAL: Duration = Duration::from_secs(60);
-/// Folders are where new jobs appear, so they are polled this often unless there are very many. So are named files.
+/// Folders are where new jobs appear, so they are polled more often. So are files that were named.
 const LONGEST_FOLDER_INTERVAL: Duration = Duration::from_secs(5);
-const INTERVAL_PER_FOLDER: Duration = Duration::from_millis(20);
 const MOST_FOLDERS: usize = 20_000;
 /// A second change within this time may leave the stamp as it was, so a path this fresh gets another look.
 const STAMP_RESOLUTION: Duration = Duration::from_secs(2);
@@ -55,9 +54,26 @@ struct Entry {
     last_change: Instant,
 }
 
+#[derive(Default)]
+struct Counts {
+    folders: usize,
+    logs: usize,
+    sources: usize,
+}
+
+impl Counts {
+    fn of(&mut self, role: &Role) -> &mut usize {
+        match role {
+            Role::Folder(_) => &mut self.folders,
+            Role::Log { .. } => &mut self.logs,
+            Role::Source => &mut self.sources,
+        }
+    }
+}
+
 pub struct Tree {
     entries: BTreeMap<PathBuf, Entry>,
-    folder_count: usize,
+    counts: Counts,
     /// Every log under these is wanted.
     log_scopes: Vec<PathBuf>,
     /// Folders that a walk gave up on.
@@ -73,9 +89,9 @@ pub struct Tree {
 
 impl Tree {
     pub fn new(hints: Hints) -> Self {
-        let (entries, folder_count, log_scopes, data_sets, dropped, matchers, schedule, sightings) = Default::default();
+        let (entries, counts, log_scopes, data_sets, dropped, matchers, schedule, sightings) = Default::default();
         let started = Instant::now();
-        Self { entries, folder_count, log_scopes, data_sets, dropped, matchers, schedule, hints, started, sightings }
+        Self { entries, counts, log_scopes, data_sets, dropped, matchers, schedule, hints, started, sightings }
     }
 
     pub fn add_project(&mut self, project: &Project) {
@@ -193,12 +209,9 @@ impl Tree {
         }
 
         let idle = entry.last_change.elapsed().max(stamp.map(|stamp| stamp.age()).unwrap_or_default());
-        let longest = match entry.role {
-            Role::Folder(_) => LONGEST_FOLDER_INTERVAL.max(INTERVAL_PER_FOLDER * self.folder_count as u32),
-            _ if entry.is_pinned => LONGEST_FOLDER_INTERVAL,
-            _ => LONGEST_FILE_INTERVAL,
-        };
-        self.schedule.no_later_than(path, Instant::now() + poll_interval(idle, longest));
+        let longest = if is_folder || entry.is_pinned { LONGEST_FOLDER_INTERVAL } else { LONGEST_FILE_INTERVAL };
+        let peers = *self.counts.of(&entry.role);
+        self.schedule.no_later_than(path, Instant::now() + poll_interval(idle, longest, peers));
 
         let Some(stamp) = stamp else {
             if previous.is_some() || !entry.is_pinned {
@@ -244,7 +257,7 @@ impl Tree {
     fn track(&mut self, path: &Path, role: Role, project: &Project) -> &mut Entry {
         self.entries.entry(path.to_owned()).or_insert_with(|| {
             self.schedule.no_later_than(path, self.started);
-            self.folder_count += usize::from(matches!(role, Role::Folder(_)));
+            *self.counts.of(&role) += 1;
             let (project, last_change) = (project.folder.clone(), Instant::now());
             Entry { role, project, stamp: None, is_suspect: false, is_pinned: false, was_there: false, last_change }
         })
@@ -286,13 +299,11 @@ impl Tree {
     }
 
     fn drop_entry(&mut self, path: &Path) {
-        match self.entries.remove(path).map(|entry| entry.role) {
-            Some(Role::Folder(_)) => {
-                self.folder_count -= 1;
-                self.hints.unwatch(path);
-            }
-            Some(_) => self.dropped.push(path.to_owned()),
-            None => {}
+        let Some(entry) = self.entries.remove(path) else { return };
+        *self.counts.of(&entry.role) -= 1;
+        match entry.role {
+            Role::Folder(_) => self.hints.unwatch(path),
+            _ => self.dropped.push(path.to_owned()),
         }
     }
 }
