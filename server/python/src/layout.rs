@@ -41,7 +41,8 @@ pub(crate) fn indent_unit(module: &Arc<Module>) -> &str {
     // A file with no block may still have continuation lines.
     let line_ends = module.text().match_indices('\n').map(|(newline, _)| newline);
     starts
-        .into_iter().chain(line_ends)
+        .into_iter()
+        .chain(line_ends)
         .map(|start| leading_space(module.text(), start))
         .find(|indent| !indent.is_empty())
         .unwrap_or("    ")

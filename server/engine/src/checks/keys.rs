@@ -11,7 +11,7 @@ use crate::keys::{Mismatch, Renaming};
 use crate::report::Fix;
 use crate::source::facts::{Content, Format, Model, WeightSource, Weights, WrapperKind};
 
-const BAD_KEYS: &[&str] = &["Missing key", "Unexpected key"];
+const BAD_KEYS: &[&str] = &["Missing key", "Unexpected key", "missing_keys="];
 
 pub const ENVELOPE: Check = Check { symptoms: BAD_KEYS, run: envelope };
 pub const PEFT: Check = Check { symptoms: BAD_KEYS, run: unmerged_adapter };

@@ -45,8 +45,7 @@ pub fn link<'a>(fault: &Fault, log: &Path, survey: &'a Survey, inputs: Inputs<'_
         }
     }
     let Some(deepest) = frames.first() else { return without_frames(fault, survey, torch) };
-    let label =
-        if deepest.is_confirmed { "raised here" } else { "probably raised here: the line could not be confirmed" };
+    let label = frame_label(fault, deepest);
     let frame = Location {
         role: LocationRole::Frame,
         file: source_text(&deepest.line),
@@ -80,6 +79,21 @@ pub fn link<'a>(fault: &Fault, log: &Path, survey: &'a Survey, inputs: Inputs<'_
     linked.locations.extend(linked.finding.iter_mut().flat_map(|finding| std::mem::take(&mut finding.locations)));
     linked.locations.insert(0, frame);
     linked
+}
+
+/// The culprit of these printed nothing, so the frames are those of a rank that waited for it.
+const SILENT_CULPRIT_RULES: [&str; 3] = ["rank-silent", "rank-left-early", "rank-vanished"];
+
+fn frame_label(fault: &Fault, deepest: &LinkedFrame) -> &'static str {
+    if SILENT_CULPRIT_RULES.contains(&fault.incident.rule.as_str()) {
+        "the other ranks waited here"
+    } else if deepest.is_confirmed {
+        "raised here"
+    } else if fault.frames.iter().all(|frame| frame.source.is_none()) {
+        "the stack ends here, by its line number"
+    } else {
+        "probably raised here: this line differs from the one in the log"
+    }
 }
 
 impl Linked<'_> {

@@ -101,35 +101,49 @@ impl PathPattern {
     }
 
     pub fn likeness(&self, other: &Self) -> Likeness {
-        let (ours, theirs) = (self.spelling(), other.spelling());
-        let is_anchored = has_anchor(&ours) && has_anchor(&theirs);
-        let is_built_alike = normalise(&self.spell(false)) == normalise(&other.spell(false));
-        let begins_known = |spelling: &str| !spelling.starts_with(WILD);
-        if ours == theirs
-            && (begins_known(&ours)
-                || (is_built_alike && matches!(self.0.first(), Some(Piece::Named { .. } | Piece::Parameter(_)))))
-        {
-            return if is_anchored || begins_known(&ours) || (self.is_field() && other.is_field()) {
-                Likeness::Same
-            } else {
-                Likeness::Probable
-            };
-        }
-        if !(could_be_equal(&ours, &theirs) || is_tail_of(&ours, &theirs) || is_tail_of(&theirs, &ours)) {
-            // Defaults differ, but a command line can override them.
-            let is_optional = |path: &Self| matches!(path.0[..], [Piece::Named { .. }]);
-            return if is_built_alike || is_optional(self) || is_optional(other) {
-                Likeness::Possible
-            } else {
-                Likeness::Different
-            };
-        }
-        if is_anchored { Likeness::Probable } else { Likeness::Possible }
+        self.spelled().likeness(&other.spelled())
     }
 
+    pub fn spelled(&self) -> Spelled {
+        let (by_default, first) = (self.spelling(), self.0.first());
+        Spelled {
+            is_anchored: has_anchor(&by_default),
+            by_default,
+            as_built: normalise(&self.spell(false)),
+            begins_with_a_name: matches!(first, Some(Piece::Named { .. } | Piece::Parameter(_))),
+            is_field: matches!(first, Some(Piece::Named { name, .. }) if name != "path" && !name.starts_with("argv")),
+            is_optional: matches!(self.0[..], [Piece::Named { .. }]),
+        }
+    }
+}
+
+/// A path made ready for comparison, since each load is compared with each save.
+pub struct Spelled {
+    by_default: String,
+    as_built: String,
+    is_anchored: bool,
+    begins_with_a_name: bool,
     /// Begins with a name that means the same throughout a project, such as `output_dir`.
-    fn is_field(&self) -> bool {
-        matches!(self.0.first(), Some(Piece::Named { name, .. }) if name != "path" && !name.starts_with("argv"))
+    is_field: bool,
+    /// It is one option, so a command line can make it anything.
+    is_optional: bool,
+}
+
+impl Spelled {
+    pub fn likeness(&self, other: &Self) -> Likeness {
+        let (ours, theirs) = (&self.by_default, &other.by_default);
+        let is_anchored = self.is_anchored && other.is_anchored;
+        let is_built_alike = self.as_built == other.as_built;
+        let begins_known = !ours.starts_with(WILD);
+        if ours == theirs && (begins_known || (is_built_alike && self.begins_with_a_name)) {
+            let is_sure = is_anchored || begins_known || (self.is_field && other.is_field);
+            return if is_sure { Likeness::Same } else { Likeness::Probable };
+        }
+        match could_be_equal(ours, theirs) || is_tail_of(ours, theirs) || is_tail_of(theirs, ours) {
+            true if is_anchored => Likeness::Probable,
+            false if !is_built_alike && !self.is_optional && !other.is_optional => Likeness::Different,
+            _ => Likeness::Possible,
+        }
     }
 }
 
@@ -151,6 +165,13 @@ fn is_tail_of(relative: &str, absolute: &str) -> bool {
 
 /// Whether some path fits both. A leading hole may hold folders; any other stays within one name.
 fn could_be_equal(a: &str, b: &str) -> bool {
+    if [a, b].iter().any(|spelling| spelling.chars().eq([WILD])) {
+        return true;
+    }
+    let mut endings = a.chars().rev().zip(b.chars().rev()).take_while(|(a, b)| *a != WILD && *b != WILD);
+    if endings.any(|(a, b)| a != b) {
+        return false;
+    }
     let (a, b): (Vec<char>, Vec<char>) = (a.chars().collect(), b.chars().collect());
     let absorbs = |hole: Option<&char>, at: usize, other: Option<&char>| {
         hole == Some(&WILD) && other.is_some_and(|other| at == 0 || *other != '/')

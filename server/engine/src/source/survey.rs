@@ -1,8 +1,8 @@
 //! The facts of the whole workspace, and which save wrote the file that a load reads.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use aho_corasick::AhoCorasick;
@@ -11,7 +11,7 @@ use rayon::prelude::*;
 
 use super::extract::{self, Extracted};
 use super::facts::{Content, Facts, Form, Format, Load, Save};
-use super::path_pattern::{Likeness, PathPattern};
+use super::path_pattern::{Likeness, PathPattern, Spelled};
 use super::{Sources, launches};
 
 const LIBRARIES: [&str; 12] = [
@@ -46,7 +46,7 @@ static CHECKPOINT_WORDS: LazyLock<AhoCorasick> = LazyLock::new(|| {
 
 /// Each script's facts stand until a module that its trace used changes, or files come or go.
 #[derive(Debug, Default)]
-pub struct Cache(Mutex<(u64, HashMap<PathBuf, Arc<Traced>>)>);
+pub struct Cache(Mutex<(u64, Vec<Arc<Traced>>)>);
 
 #[derive(Debug)]
 struct Traced {
@@ -58,6 +58,8 @@ pub struct Survey {
     pub facts: Facts,
     /// For each load, the indexes of the saves that the source alone shows it to read.
     pairs: Vec<Vec<usize>>,
+    /// The path of each save.
+    saved_paths: Vec<Spelled>,
 }
 
 impl Survey {
@@ -88,7 +90,8 @@ impl Survey {
             });
             facts.saves.extend(converted.collect::<Vec<_>>());
         }
-        let mut survey = Self { facts, pairs: Vec::new() };
+        let saved_paths = facts.saves.iter().map(|save| save.path.spelled()).collect();
+        let mut survey = Self { facts, pairs: Vec::new(), saved_paths };
         let index = |save| survey.facts.saves.element_offset(save);
         let pairs = survey
             .facts
@@ -122,13 +125,18 @@ impl Survey {
 
     /// The saves that fit a load best, and how well. `logged_path` is the file that the load is known to have opened.
     pub fn saves_for(&self, load: &Load, logged_path: Option<&str>) -> (Vec<&Save>, Likeness) {
-        let logged = logged_path.map(PathPattern::literal);
-        let rated: Vec<(&Save, Likeness)> = (self.facts.saves.iter())
-            .map(|save| {
-                let by_log = logged.as_ref().map_or(Likeness::Different, |path| likeness(save, load, path));
-                (save, likeness(save, load, &load.path).max(by_log))
+        self.best_saves(load, logged_path, Likeness::Possible)
+    }
+
+    fn best_saves(&self, load: &Load, logged_path: Option<&str>, least: Likeness) -> (Vec<&Save>, Likeness) {
+        let logged = logged_path.map(|path| Sought::new(load.format, &PathPattern::literal(path)));
+        let written = Sought::new(load.format, &load.path);
+        let rated: Vec<(&Save, Likeness)> = (self.facts.saves.iter().zip(&self.saved_paths))
+            .map(|(save, saved)| {
+                let by_log = logged.as_ref().map_or(Likeness::Different, |path| path.likeness(save.format, saved));
+                (save, written.likeness(save.format, saved).max(by_log))
             })
-            .filter(|(_, likeness)| *likeness > Likeness::Different)
+            .filter(|(_, likeness)| *likeness >= least)
             .collect();
         let rank =
             |(save, likeness): &(&Save, Likeness)| (*likeness, is_for_same_class(save, load), nearness(save, load));
@@ -149,7 +157,7 @@ impl Survey {
     }
 
     fn certain_saves_for(&self, load: &Load) -> Vec<&Save> {
-        match self.saves_for(load, None) {
+        match self.best_saves(load, None, Likeness::Probable) {
             (saves, Likeness::Same) if saves.iter().all(|save| is_one_project(save, load)) => saves,
             (saves, Likeness::Probable)
                 if saves.iter().all(|save| is_for_same_class(save, load) || is_in_one_module(save, load)) =>
@@ -168,16 +176,17 @@ fn trace_scripts(sources: &Sources) -> Vec<Arc<Traced>> {
     let layout = hasher.finish();
     let lock = || sources.cache.0.lock().unwrap_or_else(PoisonError::into_inner);
     let known = Some(lock()).filter(|cache| cache.0 == layout).map(|cache| cache.1.clone()).unwrap_or_default();
+    // The cache keeps the modules that it names alive, so an address stands for one version of one file.
+    let current: HashSet<usize> = project.modules().map(|module| Arc::as_ptr(module).addr()).collect();
     let is_current =
-        |module: &Arc<Module>| project.get(module.path()).is_some_and(|current| Arc::ptr_eq(current, module));
+        |traced: &&Arc<Traced>| traced.modules.iter().all(|used| current.contains(&Arc::as_ptr(used).addr()));
     let modules: Vec<_> = project.modules().collect();
-    let traced: Vec<Arc<Traced>> = (modules.into_par_iter())
-        .map(|module| match known.get(module.path()) {
-            Some(traced) if traced.modules.iter().all(is_current) => traced.clone(),
-            _ => Arc::new(trace_script(project, module)),
+    let traced: Vec<Arc<Traced>> = (modules.into_par_iter().enumerate())
+        .map(|(index, module)| {
+            known.get(index).filter(is_current).cloned().unwrap_or_else(|| Arc::new(trace_script(project, module)))
         })
         .collect();
-    *lock() = (layout, traced.iter().map(|traced| (traced.modules[0].path().to_owned(), traced.clone())).collect());
+    *lock() = (layout, traced.clone());
     traced
 }
 
@@ -193,23 +202,29 @@ fn trace_script(project: &Project, module: &Arc<Module>) -> Traced {
     Traced { modules: trace.modules.iter().map(|&used| used.clone()).collect(), extracted: extract::extract(&trace) }
 }
 
-/// A load may name a file inside the folder that the save wrote.
-fn likeness(save: &Save, load: &Load, path: &PathPattern) -> Likeness {
-    let is_member = match (save.format, load.format) {
-        (Format::Dcp, _) => path.ends_with(".distcp") || path.ends_with(".metadata"),
-        (Format::Pretrained, Format::Safetensors | Format::Torch) => true,
-        (saved, loaded) if saved != loaded && (loaded == Format::Pretrained || saved == Format::Pretrained) => {
-            return Likeness::Different;
-        }
-        _ => false,
-    };
-    let likeness = match path.parent() {
-        Some(folder) if is_member => save.path.likeness(&folder),
-        _ => save.path.likeness(path),
-    };
-    let is_readable =
-        save.format == load.format || is_member || (save.format, load.format) == (Format::Dcp, Format::Torch);
-    if is_readable || likeness == Likeness::Same { likeness } else { Likeness::Different }
+/// The path that a load reads, which may be a file inside the folder that the save wrote.
+struct Sought {
+    format: Format,
+    path: Spelled,
+    folder: Option<Spelled>,
+    is_part_of_dcp: bool,
+}
+
+impl Sought {
+    fn new(format: Format, path: &PathPattern) -> Self {
+        let is_part_of_dcp = path.ends_with(".distcp") || path.ends_with(".metadata");
+        Self { format, path: path.spelled(), folder: path.parent().map(|folder| folder.spelled()), is_part_of_dcp }
+    }
+
+    fn likeness(&self, format: Format, saved: &Spelled) -> Likeness {
+        let is_member = match (format, self.format) {
+            (Format::Dcp, Format::Torch | Format::Dcp) => self.is_part_of_dcp,
+            (Format::Pretrained, Format::Safetensors | Format::Torch) => true,
+            (saved, loaded) if saved == loaded => false,
+            _ => return Likeness::Different,
+        };
+        saved.likeness(self.folder.as_ref().filter(|_| is_member).unwrap_or(&self.path))
+    }
 }
 
 fn is_for_same_class(save: &Save, load: &Load) -> bool {
