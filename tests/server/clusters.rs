@@ -62,9 +62,10 @@ fn a_job_is_announced_once_and_only_if_it_fails_while_followed() {
 fn a_requeued_job_is_judged_by_its_last_attempt() {
     let project = project_with_program();
     let requeue = "slurmstepd: error: *** JOB 9 ON node-1 CANCELLED AT 2025-03-01T10:00:00 DUE TO PREEMPTION ***\n";
-    project.write("slurm-9.out", format!("{STEPS}{requeue}"));
+    let steps: String = (1..=10).map(|step| format!("step {step} loss 2.31\n")).collect();
+    project.write("slurm-9.out", format!("{steps}{requeue}"));
     let mut editor = Editor::start(&project);
-    append(&project.path("slurm-9.out"), &format!("{STEPS}{}", traceback("empty batch")));
+    append(&project.path("slurm-9.out"), &format!("{steps}{}", traceback("empty batch")));
     editor.diagnostic("slurm-9.out", "empty batch");
     assert_eq!(editor.report()["incidents"][0]["root"]["text"], "ValueError: empty batch");
 }
@@ -74,11 +75,11 @@ fn a_steady_job_that_falls_silent_gets_a_hint() {
     let project = project_with_program();
     project.write("slurm-5.out", STEPS);
     let mut editor = Editor::start_with(&project, |params| {
-        params["initializationOptions"]["settings"]["silenceMinutes"] = json!(0.002)
+        params["initializationOptions"]["settings"]["silenceMinutes"] = json!(0.02)
     });
     for _ in 0..6 {
         // This sets the job's pace; nothing is being waited for.
-        std::thread::sleep(Duration::from_millis(20));
+        std::thread::sleep(Duration::from_millis(150));
         append(&project.path("slurm-5.out"), STEPS);
         editor.report();
     }

@@ -117,7 +117,7 @@ fn hover_gives_the_cause_the_evidence_and_the_verify_command() {
 fn a_bug_that_the_source_proves_is_marked_as_it_is_typed() {
     let project = Project::new();
     let program = "import torch.distributed as dist\nimport torch.distributed.checkpoint as dcp\n\n\n\
-                   def save(state):\n    if True:\n        dcp.save(state, checkpoint_id='out')\n\n\nsave({})\n";
+                   def save(state):\n    if True:\n        dcp.save(state, checkpoint_id='out')\n\n\ndist.init_process_group()\nsave({})\n";
     project.write("train.py", program);
     let mut editor = Editor::start(&project);
     editor.open("train.py", program);
