@@ -19,8 +19,11 @@ test("logs in two workspace folders reach the view and the report, at 4 ranks an
   await expect(editor.row("Collateral: ranks 0, 2")).toBeVisible();
   await expect(editor.row("Collateral: ranks 0-1023, 1152-2730, 2732-4095")).toBeVisible();
 
-  const showReportOf = (job: string) =>
-    editor.row(job).locator("xpath=following-sibling::*[@aria-level='2'][1]").click();
+  // The list reuses its elements, so their order in the page is not the order on screen.
+  const showReportOf = async (job: string) => {
+    const index = Number(await editor.row(job).getAttribute("data-index"));
+    await editor.page.locator(`.sidebar .monaco-list-row[data-index="${index + 1}"]`).click();
+  };
   await showReportOf("slurm-202.out");
   await expect(editor.report.locator(".grid .cell")).toHaveCount(4096);
   await expect(editor.report.locator(".grid .initiator")).toHaveAttribute("title", "rank 2731: first fault");
