@@ -38,6 +38,16 @@ fn output_and_exit_code_pass_through_and_the_diagnosis_follows() {
 }
 
 #[test]
+fn the_files_that_torchrun_redirects_to_are_read_too() {
+    let project = project();
+    project.write("logs/earlier/attempt_0/0/stderr.log", failure_saying("KeyError: 'stale'"));
+    let job = "mkdir -p logs/new/attempt_0/0; cp failure.txt logs/new/attempt_0/0/stderr.log; exit 1";
+    let output = project.run(&["run", "sh", "-c", job, "torchrun", "--redirects", "3", "--log-dir=logs"]);
+    assert_says(&output.stderr, "logs/new/attempt_0/0/stderr.log:7");
+    assert!(!output.stderr.contains("stale"));
+}
+
+#[test]
 fn a_healthy_job_gets_its_input_and_no_word_from_us() {
     let input: Vec<u8> = (0..=255).cycle().take(3 << 20).collect();
     let project = project();

@@ -69,7 +69,9 @@ fn incident_blocks(incident: &Incident) -> Vec<String> {
         blocks.push(format!("**{}{rest}:** {}", initial.to_uppercase(), prose(&incident.cause)));
     }
     let location = |at: &json::Location| format!("{} {}", place(&at.path, at.line.into()), prose(&at.label));
-    blocks.extend(list("Source", incident.locations.iter().map(location)));
+    let marked =
+        Vec::from_iter(incident.locations.iter().filter(|at| wording::is_worth_marking(at, &incident.locations)));
+    blocks.extend(list("Source", marked.into_iter().map(location)));
     let collateral = |each: &json::Collateral| {
         let who = wording::ranks(&each.ranks).map(|ranks| format!(" on {ranks}")).unwrap_or_default();
         format!("{}{who}, at {}", code(&each.rule), place(&each.path, each.line))

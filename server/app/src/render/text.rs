@@ -5,9 +5,8 @@ use std::path::Path;
 
 use annotate_snippets::{Annotation, AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 use anstyle::Style;
-use firstfault_engine::report::{self as engine, LocationRole, Safety, Severity};
+use firstfault_engine::report::{self as engine, Safety, Severity};
 
-use super::position::LineIndex;
 use super::{display_path, is_unprintable, json, printable, wording};
 
 /// Later incidents get one line each, so that the first stays within reach.
@@ -39,7 +38,7 @@ pub fn incident(incident: &engine::Incident, working_directory: &Path) -> String
     if let (Some(root), []) = (&public.root, &incident.locations[..]) {
         group = group.element(Origin::path(printable(&root.path)).line(root.line as usize));
     }
-    group = group.elements(snippets(&incident.locations, working_directory));
+    group = group.elements(snippets(&incident.locations, &public.locations));
     group = group.elements(notes(&public).into_iter().map(|note| {
         let text = note.wrapped(width);
         Level::NOTE.with_name(note.heading).message(text)
@@ -95,34 +94,21 @@ pub(super) fn terminal_width() -> Option<usize> {
 }
 
 /// One for each file, in the order that the locations first mention it.
-fn snippets<'a>(locations: &'a [engine::Location], working_directory: &Path) -> Vec<Snippet<'a, Annotation<'a>>> {
-    let mut files: Vec<(&engine::SourceText, Vec<Annotation<'_>>)> = Vec::new();
-    for location in locations.iter().filter(|location| !is_redundant_frame(location, locations)) {
+fn snippets<'a>(locations: &'a [engine::Location], public: &'a [json::Location]) -> Vec<Snippet<'a, Annotation<'a>>> {
+    let mut files: Vec<(&str, &str, Vec<Annotation<'_>>)> = Vec::new();
+    for (location, shown) in locations.iter().zip(public).filter(|(_, shown)| wording::is_worth_marking(shown, public))
+    {
         let kind = if files.is_empty() { AnnotationKind::Primary } else { AnnotationKind::Context };
-        let annotation = kind.span(first_line(location)).label(printable(&location.label));
-        match files.iter_mut().find(|(file, _)| file.path == location.file.path) {
-            Some((_, annotations)) => annotations.push(annotation),
-            None => files.push((&location.file, vec![annotation])),
+        let annotation = kind.span(first_line(location)).label(&shown.label);
+        match files.iter_mut().find(|(path, ..)| *path == shown.path) {
+            Some((.., annotations)) => annotations.push(annotation),
+            None => files.push((&shown.path, &location.file.text, vec![annotation])),
         }
     }
-    let snippet = |(file, annotations): (&'a engine::SourceText, _)| {
-        Snippet::source(&*file.text)
-            .path(printable(&display_path(&file.path, working_directory)))
-            .annotations(annotations)
-    };
-    files.into_iter().map(snippet).collect()
-}
-
-/// The line that raised needs no mark of its own when it is marked as the load or the save.
-fn is_redundant_frame(location: &engine::Location, all: &[engine::Location]) -> bool {
-    let lines = LineIndex::new(&location.file.text);
-    let line_of = |location: &engine::Location| lines.reported(location.range.start)[0];
-    location.role == LocationRole::Frame
-        && all.iter().any(|other| {
-            other.role != LocationRole::Frame
-                && other.file.path == location.file.path
-                && line_of(other) == line_of(location)
-        })
+    files
+        .into_iter()
+        .map(|(path, text, marks)| Snippet::source(text).path(printable(path)).annotations(marks))
+        .collect()
 }
 
 fn first_line(location: &engine::Location) -> std::ops::Range<usize> {

@@ -1,8 +1,8 @@
 //! Phrases that the text and Markdown reports share.
 
-use firstfault_engine::report::{Category, Confidence, Safety, Severity};
+use firstfault_engine::report::{Category, Confidence, LocationRole, Safety, Severity};
 
-use super::json::{Fix, Incident, Root};
+use super::json::{Fix, Incident, Location, Root};
 
 const MOST_RANGES: usize = 12;
 const MOST_HOSTS: usize = 3;
@@ -68,6 +68,12 @@ pub fn excerpt(message: &str) -> String {
         hidden => shown.push(format!("... and {}", count(hidden, "more line"))),
     }
     shown.join("\n")
+}
+
+/// The line that raised needs no mark of its own when it is marked as the load or the save.
+pub fn is_worth_marking(location: &Location, all: &[Location]) -> bool {
+    let mut on_same_line = all.iter().filter(|other| other.path == location.path && other.line == location.line);
+    location.role != LocationRole::Frame || on_same_line.all(|other| other.role == LocationRole::Frame)
 }
 
 pub fn severity(severity: Severity) -> &'static str {

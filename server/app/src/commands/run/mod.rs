@@ -12,6 +12,7 @@ mod platform;
 mod platform;
 
 mod recorder;
+mod redirects;
 mod relay;
 mod transcript;
 
@@ -27,6 +28,7 @@ use anyhow::Context;
 use firstfault_engine::attribution::RunInfo;
 use firstfault_engine::report::Severity;
 
+use self::redirects::Redirects;
 use self::relay::Ending;
 use self::transcript::Transcript;
 use crate::diagnosis::Case;
@@ -53,6 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     let working_directory = std::env::current_dir().context("the working directory cannot be read")?;
     let mut case = Case::new(&working_directory, &working_directory);
+    let redirects = Redirects::of(&args.command);
 
     let mut command = Command::new(&args.command[0]);
     let relays = platform::connect(command.args(&args.command[1..])).context("cannot connect to the job's output")?;
@@ -90,6 +93,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     // A panic has printed its own message, and the exit code is still the job's.
     let _ = panic::catch_unwind(AssertUnwindSafe(|| {
         transcript.finish(run, &mut case);
+        if let Some(folder) = redirects.as_ref().and_then(Redirects::folder_of_this_run) {
+            case.add_path(&folder);
+        }
         report(case, failed.then_some(status), &working_directory);
     }));
     platform::exit_like(&status)
@@ -105,7 +111,7 @@ fn report(case: Case, failure: Option<ExitStatus>, working_directory: &Path) {
     if let Err(error) = threads::start_workers() {
         return render::tell(&text::labelled("note", &format!("the run was not diagnosed: {error}")));
     }
-    let diagnosis = case.diagnose(false, &Progress::hidden());
+    let diagnosis = case.diagnose(true, &Progress::hidden());
     let report = &diagnosis.report;
     let mut said =
         text::errors(&diagnosis.errors, working_directory) + &text::notices(&report.notices, working_directory);

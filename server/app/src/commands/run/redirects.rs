@@ -1,0 +1,37 @@
+//! Finds the per-rank files of `torchrun --redirects`, whose tracebacks are not in the job's output.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use firstfault_engine::Storage;
+
+use crate::workspace::Disk;
+
+/// The command's `--log-dir`, in which torchrun makes a folder with a random name for each run.
+pub struct Redirects {
+    log_dir: PathBuf,
+    earlier_runs: Vec<PathBuf>,
+}
+
+impl Redirects {
+    /// Call it before the job starts.
+    pub fn of(command: &[OsString]) -> Option<Self> {
+        let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
+        let value_of = |flags: [&str; 2]| {
+            words.iter().enumerate().find_map(|(index, word)| match word.split_once('=') {
+                Some((flag, value)) => flags.contains(&flag).then_some(value),
+                None => words.get(index + 1).filter(|_| flags.contains(&&**word)).map(|value| &**value),
+            })
+        };
+        value_of(["--redirects", "-r"])?;
+        let log_dir = PathBuf::from(value_of(["--log-dir", "--log_dir"])?);
+        Some(Self { earlier_runs: Disk.list(&log_dir).unwrap_or_default(), log_dir })
+    }
+
+    /// `None` when another run has started there too, since its fault could be taken for this one's.
+    pub fn folder_of_this_run(&self) -> Option<PathBuf> {
+        let mut new_runs = Disk.list(&self.log_dir).ok()?;
+        new_runs.retain(|run| self.earlier_runs.binary_search(run).is_err() && run.join("attempt_0").is_dir());
+        new_runs.pop().filter(|_| new_runs.is_empty())
+    }
+}
