@@ -7,6 +7,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Stdio};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 use super::*;
 use crate::support::{BINARY, Output};
 
@@ -29,6 +31,17 @@ fn process_substitution_is_read() {
     let output =
         Output::of(failed_project().program("bash").args(["-c", r#""$0" check <(cat train.log)"#, BINARY]), b"");
     assert_says(&output.stdout, "--> train.py:2:");
+}
+
+#[test]
+fn ctrl_c_ends_an_endless_input_with_the_verdict_so_far() {
+    let project = failed_project();
+    let mut check = project.command(&["check", "-"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut input = check.stdin.take().unwrap();
+    // More than all the buffers on the way hold, so the traceback has been read once this is written.
+    input.write_all(format!("{FAILURE}{}", format!("{:01023}\n", 0).repeat(4096)).as_bytes()).unwrap();
+    kill_process(Pid::from_child(&check), Signal::INT).unwrap();
+    assert_says(&String::from_utf8_lossy(&check.wait_with_output().unwrap().stdout), "ZeroDivisionError");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use seccompiler::{
 };
 
 use super::*;
-use crate::support::Output;
+use crate::server::client::Editor;
 
 /// Binds this thread, and every process that it starts from now on.
 fn forbid_network_sockets() {
@@ -20,7 +20,7 @@ fn forbid_network_sockets() {
 }
 
 #[test]
-fn every_command_works_where_a_network_socket_is_fatal() {
+fn the_commands_work_where_a_network_socket_is_fatal() {
     let project = Project::copy_of(EXAMPLE);
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let connect = format!("ulimit -c 0; exec 3<>/dev/tcp/127.0.0.1/{}", listener.local_addr().unwrap().port());
@@ -46,9 +46,8 @@ fn every_command_works_where_a_network_socket_is_fatal() {
             assert_eq!(project.run(args).code, code, "{args:?}");
         }
 
-        let hello = r#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"capabilities":{}}}"#;
-        let framed = format!("Content-Length: {}\r\n\r\n{hello}", hello.len());
-        assert_ne!(Output::of(&mut project.command(&["lsp"]), framed.as_bytes()).code, 2);
+        let unfixed = Project::copy_of(EXAMPLE);
+        assert_eq!(Editor::start(&unfixed).report()["incidents"][0]["rule"], unfixed.check()["incidents"][0]["rule"]);
     };
     std::thread::spawn(confined).join().unwrap();
 }

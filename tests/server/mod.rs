@@ -1,6 +1,6 @@
 //! The language server and `watch`, which follow logs as they change.
 
-mod client;
+pub mod client;
 mod clusters;
 mod faults;
 mod fixes;

@@ -4,17 +4,19 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
+use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use firstfault_engine::attribution::Log;
 use firstfault_engine::report::Notice;
 use firstfault_engine::rules::Catalogue;
+use firstfault_engine::source::Sources;
 use firstfault_engine::{Inputs, Report};
 use rayon::prelude::*;
 
 use crate::progress::Progress;
-use crate::workspace::{self, Config, Disk, ScannedLog, notice, project};
+use crate::workspace::{self, Config, Disk, ScannedLog, StandardInput, notice, project};
 
 pub const STANDARD_INPUT: &str = "-";
 
@@ -86,11 +88,11 @@ impl Case {
     /// A path as the user gave it: a folder, a source file, a log or standard input.
     pub fn add_path(&mut self, given: &Path) {
         if given == Path::new(STANDARD_INPUT) {
-            return self.add_stream(given, Ok(io::stdin()));
+            return self.add_stream(given, StandardInput::open);
         }
         let path = workspace::absolute(given);
         if is_inherited_pipe(&path) {
-            return self.add_stream(&path, File::open(&path));
+            return self.add_stream(&path, || File::open(&path));
         }
         let path = project::respell(&path, &self.working_directory);
         match fs::metadata(&path) {
@@ -101,10 +103,10 @@ impl Case {
         self.named_paths.push(path);
     }
 
-    fn add_stream(&mut self, name: &Path, stream: io::Result<impl io::Read + Send>) {
+    fn add_stream<R: io::Read + Send>(&mut self, name: &Path, open: impl FnOnce() -> io::Result<R>) {
         if self.named_paths.iter().all(|path| path != name) {
             self.named_paths.push(name.to_owned());
-            self.take_scan(name, stream.and_then(|stream| workspace::scan_stream(name, stream, &self.catalogue)));
+            self.take_scan(name, open().and_then(|stream| workspace::scan_stream(name, stream, &self.catalogue)));
             self.add_project_of_working_directory();
         }
     }
@@ -183,31 +185,38 @@ impl Case {
     fn scan_log_files(&mut self, progress: &Progress) {
         let files = Vec::from_iter(std::mem::take(&mut self.log_files));
         let bar = progress.reading(files.par_iter().filter_map(|path| Some(path.metadata().ok()?.len())).sum());
-        let scans: Vec<_> = files.par_iter().map(|path| workspace::scan_log(path, &self.catalogue, bar)).collect();
+        let scan = |path: &PathBuf| unless_it_panics(|| workspace::scan_log(path, &self.catalogue, bar));
+        let scans: Vec<_> = files.par_iter().map(scan).collect();
         for (path, scanned) in files.iter().zip(scans) {
-            self.take_scan(path, scanned);
+            match scanned {
+                Some(scanned) => self.take_scan(path, scanned),
+                None => self.errors.push(notice(path, "skipped, as it met a bug in firstfault; please report it")),
+            }
         }
     }
 
-    pub fn diagnose(mut self, one_job: bool, progress: &Progress) -> Diagnosis {
-        self.scan_log_files(progress);
-        progress.step("analysing");
-
-        // A folder that the configuration maps to holds the code too, wherever it is.
-        for (_, local) in self.config.path_mappings.clone() {
+    /// The sources, and how many of them are Python.
+    fn load_source_files(&mut self) -> (Sources, usize) {
+        // A folder that the configuration maps to may hold the code that a log names, wherever it is.
+        for (_, local) in &self.config.path_mappings {
             if !self.logs.is_empty() && !self.roots.iter().any(|root| local.starts_with(root)) {
-                self.source_files.extend(workspace::discover_sources(&local, &self.config));
+                self.source_files.extend(workspace::discover_sources(local, &self.config));
             }
         }
-        let source_files = Vec::from_iter(self.source_files);
-        let (sources, skipped) = workspace::load_sources(&source_files);
+        let files = Vec::from_iter(std::mem::take(&mut self.source_files));
+        let (sources, skipped) = workspace::load_sources(&files);
         let is_checked = |path: &Path| self.named_paths.iter().any(|named| path.starts_with(named));
         self.notices.extend(skipped.into_iter().filter(|skipped| is_checked(&skipped.path)));
+        let python_files =
+            files.iter().filter(|path| workspace::is_python(path) && sources.text(path).is_some()).count();
+        (sources, python_files)
+    }
 
-        let mut report = firstfault_engine::analyse(Inputs {
+    fn analyse(&self, sources: &Sources, one_job: bool) -> Report {
+        let inputs = Inputs {
             catalogue: &self.catalogue,
             logs: &self.logs,
-            sources: &sources,
+            sources,
             storage: &Disk,
             roots: &self.roots,
             working_directory: &self.working_directory,
@@ -216,14 +225,27 @@ impl Case {
             ignored_rules: &self.config.ignored_rules,
             one_job,
             hide_fixed: false,
-        })
-        .report;
-        report.notices.splice(0..0, self.notices);
+        };
+        firstfault_engine::analyse(inputs).report
+    }
 
-        let is_read = |path: &&PathBuf| workspace::is_python(path) && sources.text(path).is_some();
-        let sources_read = source_files.iter().filter(is_read).count();
+    pub fn diagnose(mut self, one_job: bool, progress: &Progress) -> Diagnosis {
+        self.scan_log_files(progress);
+        progress.step("analysing");
+        let (sources, sources_read) = self.load_source_files();
+        let mut report = unless_it_panics(|| self.analyse(&sources, one_job)).unwrap_or_else(|| {
+            let why = "the source was left out, as it met a bug in firstfault; please report it";
+            self.errors.push(notice(&self.working_directory, why));
+            self.analyse(&Sources::default(), one_job)
+        });
+        report.notices.splice(0..0, self.notices);
         Diagnosis { report, errors: self.errors, roots: self.roots, logs_read: self.logs.len(), sources_read }
     }
+}
+
+/// A bug that one input brings out must not cost the user the verdict on the others.
+fn unless_it_panics<T>(work: impl FnOnce() -> T) -> Option<T> {
+    panic::catch_unwind(AssertUnwindSafe(work)).ok()
 }
 
 /// What the shell passes for `<(command)`. Unlike any other FIFO, it has a writer and will end.

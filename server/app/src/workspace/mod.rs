@@ -12,6 +12,7 @@ pub mod project;
 pub mod records;
 pub mod rewrite;
 mod sources;
+mod standard_input;
 mod team_rules;
 
 use std::fmt::Display;
@@ -27,6 +28,7 @@ pub use logs::{ScannedLog, open_log, scan_log, scan_stream};
 pub use names::{is_compressed, is_log, is_python, is_source};
 pub use records::run_info;
 pub use sources::{load_sources, read_source};
+pub use standard_input::StandardInput;
 pub use team_rules::read_rule_folder;
 
 /// The path from the root, without `.` or `..`. Symbolic links stay as the user spelt them.
