@@ -76,9 +76,9 @@ fn escape_sequences_never_reach_a_report() {
     let name = if cfg!(unix) { "\x1b[31m\u{9b}.log" } else { "train.log" };
     project.write(name, failure_saying(&format!("ValueError: before{noise}after")));
 
+    let own_styles = regex::Regex::new(r"\x1b\[(0|1|9[0-7])m").unwrap();
     for format in ["text", "json", "sarif", "markdown"] {
         let output = Output::of(project.command(&["check", "--format", format]).env("CLICOLOR_FORCE", "1"), b"");
-        let own_styles = regex::Regex::new(r"\x1b\[(0|1|9[0-7])m").unwrap();
         let shown = own_styles.replace_all(&output.stdout, "") + output.stderr.as_str();
         assert_says(&shown, "ValueError: before");
         assert!(!shown.contains(|c: char| (c.is_control() && c != '\n') || c == '\u{202e}'), "{shown:?}");

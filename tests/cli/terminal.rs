@@ -127,11 +127,13 @@ print('then', signal.sigwait({signal.SIGINT, signal.SIGTERM}).name)";
 }
 
 #[test]
-fn a_job_that_ctrl_c_ends_takes_us_with_it() {
+fn a_job_that_ctrl_c_ends_takes_us_with_it_quietly() {
     let project = Project::new();
-    let code = "signal.signal(signal.SIGINT, signal.SIG_DFL)\nprint('ready')\ntime.sleep(300)";
+    let code = "signal.signal(signal.SIGINT, signal.default_int_handler)\nprint('ready')\nwhile True: time.sleep(0.1)";
     let mut terminal = run_python(&project, code);
     terminal.await_text("ready");
     terminal.press("\x03");
-    assert_eq!(terminal.finish().0.signal(), Some(libc::SIGINT));
+    let (status, screen) = terminal.finish();
+    assert_eq!(status.signal(), Some(libc::SIGINT));
+    assert!(screen.trim_end().ends_with("KeyboardInterrupt"), "{screen}");
 }

@@ -89,14 +89,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     .context("lost track of the job")?;
 
     run.exit_code = Some(platform::exit_code(&status));
-    let failed = !status.success() && !platform::was_interrupted(&status);
     // A panic has printed its own message, and the exit code is still the job's.
     let _ = panic::catch_unwind(AssertUnwindSafe(|| {
         transcript.finish(run, &mut case);
         if let Some(folder) = redirects.as_ref().and_then(Redirects::folder_of_this_run) {
             case.add_path(&folder);
         }
-        report(case, failed.then_some(status), &working_directory);
+        report(case, status, &working_directory);
     }));
     platform::exit_like(&status)
 }
@@ -107,18 +106,21 @@ fn quoted(command: &[OsString]) -> String {
 }
 
 /// On standard error, since standard output is the job's. A job with nothing wrong gets no word.
-fn report(case: Case, failure: Option<ExitStatus>, working_directory: &Path) {
+fn report(case: Case, status: ExitStatus, working_directory: &Path) {
     if let Err(error) = threads::start_workers() {
         return render::tell(&text::labelled("note", &format!("the run was not diagnosed: {error}")));
     }
-    let diagnosis = case.diagnose(true, &Progress::hidden());
+    let mut diagnosis = case.diagnose(true, &Progress::hidden());
+    // Whoever pressed Ctrl+C knows of it, and wants to hear only of a fault that came before.
+    let was_interrupted = platform::was_interrupted(&status);
+    diagnosis.report.incidents.retain(|incident| !(was_interrupted && incident.rule == "interrupted"));
     let report = &diagnosis.report;
     let mut said =
         text::errors(&diagnosis.errors, working_directory) + &text::notices(&report.notices, working_directory);
     if report.incidents.iter().any(|incident| incident.severity != Severity::Info) {
         said += &text::report(report, working_directory);
         said += &super::check::fix_hint(report, "firstfault check ");
-    } else if let Some(status) = failure {
+    } else if !status.success() && !was_interrupted {
         let advice = "If it writes its logs to files, `firstfault check` reads them.";
         said += &text::labelled(
             "firstfault",
