@@ -71,7 +71,6 @@ impl RuleSource {
             role: file.role,
             collateral: file.collateral,
             title: wording.title.prose(&Captures::new()),
-            explanation: wording.cause.prose(&Captures::new()),
             restart_helps: file.restart_helps,
             confidence: file.confidence.unwrap_or(Confidence::Likely),
             severity: file.severity.unwrap_or(Severity::Error),

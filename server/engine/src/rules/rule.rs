@@ -18,8 +18,6 @@ pub struct Rule {
     pub collateral: Option<CollateralKind>,
     /// The title, with no run's values in it.
     pub title: String,
-    /// The cause, with no run's values in it.
-    pub explanation: String,
     pub restart_helps: Option<bool>,
     pub confidence: Confidence,
     pub severity: Severity,
