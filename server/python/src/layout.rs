@@ -22,7 +22,7 @@ pub(crate) fn line_end(text: &str, offset: usize) -> usize {
 
 pub(crate) fn leading_space(text: &str, offset: usize) -> &str {
     let line = &text[text[..offset].rfind('\n').map_or(0, |newline| newline + 1)..offset];
-    &line[..line.len() - line.trim_start().len()]
+    &line[..line.len() - line.trim_start_matches([' ', '\t']).len()]
 }
 
 /// `None` when the statement shares its line, as after `if x:` or `;`.
