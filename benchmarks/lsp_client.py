@@ -17,7 +17,7 @@ class Server:
     """A running `firstfault lsp`, with one workspace folder that it has finished reading."""
 
     def __init__(self, binary: Path, folder: Path) -> None:
-        self.process = subprocess.Popen([binary, "lsp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self.process = subprocess.Popen([binary.resolve(), "lsp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         self.messages: queue.SimpleQueue[Message] = queue.SimpleQueue()
         self.requests = 0
         threading.Thread(target=self._receive, daemon=True).start()

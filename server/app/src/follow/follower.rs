@@ -53,7 +53,6 @@ pub struct Follower {
     logs: Logs,
     streams: Streams,
     overlay: Overlay,
-    asked: Vec<PathBuf>,
     dismissals: Dismissals,
     alerts: Alerts,
 
@@ -81,7 +80,6 @@ impl Follower {
             logs: Logs::default(),
             streams: Streams::default(),
             overlay: Overlay::default(),
-            asked: Vec::new(),
             dismissals: Dismissals::default(),
             alerts: Alerts::default(),
             verdict: Verdict::default(),
@@ -104,13 +102,12 @@ impl Follower {
     }
 
     pub fn remove_project(&mut self, folder: PathBuf) {
-        self.asked.retain(|path| !path.starts_with(&folder));
+        self.logs.forget_asked(&folder);
         self.order(Order::RemoveProject(folder));
     }
 
     /// Follows a file or folder that the user named, wherever it is and however old.
     pub fn follow(&mut self, path: PathBuf) {
-        self.logs.recall(&path, self.surveyed);
         self.ask_for(&path);
         self.order(Order::Follow(path));
     }
@@ -143,7 +140,7 @@ impl Follower {
     pub fn end_stream(&mut self, path: &Path, exit_code: Option<i32>) {
         if let Some(forgotten) = self.streams.end(path, exit_code) {
             self.logs.remove(&forgotten);
-            self.asked.retain(|path| *path != forgotten);
+            self.logs.forget_asked(&forgotten);
         }
         self.observe_stream(path);
         self.logs_changed();
@@ -190,7 +187,7 @@ impl Follower {
 
     /// The number of logs that are being read for the first time, and their unread bytes.
     pub fn backlog(&self) -> (usize, u64) {
-        self.logs.backlog()
+        self.logs.queue().backlog()
     }
 
     pub fn log_text(&self, path: &Path) -> Option<&Arc<LogText>> {
@@ -231,10 +228,8 @@ impl Follower {
     }
 
     fn ask_for(&mut self, path: &Path) {
-        if !self.asked.iter().any(|asked| asked == path) {
-            self.asked.push(path.to_owned());
-            self.logs_changed();
-        }
+        self.logs.ask_for(path, self.surveyed);
+        self.logs_changed();
     }
 
     fn observe_stream(&mut self, path: &Path) {
@@ -279,7 +274,7 @@ impl Follower {
     fn start_readers(&mut self) {
         while self.busy_readers < READERS {
             let catalogue = |folder: &Path| project::find(&self.projects, folder).catalogue.clone();
-            let mut readings = self.logs.next_turn(&self.asked, catalogue);
+            let mut readings = self.logs.next_turn(catalogue);
             if readings.is_empty() {
                 return;
             }
@@ -304,13 +299,16 @@ impl Follower {
             self.log_snapshots = None;
         }
         if self.log_snapshots.is_none() {
-            let is_partial = outcome.first_reads > 0 && self.logs.backlog().0 > 0;
+            let is_partial = outcome.first_reads > 0 && self.logs.queue().backlog().0 > 0;
             self.agenda.analyse_after(if is_partial { BACKLOG_PATIENCE } else { Duration::ZERO });
         }
     }
 
     fn start_analysis(&mut self) {
-        match self.agenda.next_step(|scope, ticket| ticket <= self.surveyed && self.logs.has_read(scope, ticket)) {
+        match self
+            .agenda
+            .next_step(|scope, ticket| ticket <= self.surveyed && self.logs.queue().has_read(scope, ticket))
+        {
             Step::Release(tickets) => self.updates.extend(tickets.into_iter().map(Update::Reached)),
             Step::Analyse => {
                 let (snapshot, post) = (self.snapshot(), self.post.clone());
@@ -325,7 +323,7 @@ impl Follower {
         Snapshot {
             projects: projects.clone(),
             sources: self.overlay.sources().clone(),
-            asked: self.asked.clone(),
+            asked: self.logs.asked().to_vec(),
             dismissals: self.dismissals.clone(),
             options: self.options,
             notices: problems.chain(self.logs.notices()).chain(self.overlay.notices()).collect(),

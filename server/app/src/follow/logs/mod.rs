@@ -2,11 +2,11 @@
 
 mod origin;
 mod pace;
+mod queue;
 mod streams;
 mod tail;
 mod text;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -19,6 +19,7 @@ use firstfault_engine::scan::Findings;
 
 pub use self::origin::Origin;
 use self::pace::Pace;
+use self::queue::{Interest, Priority, Queue, Wait};
 pub use self::streams::Streams;
 use self::tail::{Slice, Tail};
 pub use self::text::{LogLine, LogText};
@@ -90,9 +91,9 @@ pub struct TurnOutcome {
 #[derive(Default)]
 pub struct Logs {
     entries: BTreeMap<PathBuf, Entry>,
-    /// Logs with unread bytes, each with the last ticket that was surveyed before they were noticed.
-    waiting: BTreeMap<PathBuf, Ticket>,
-    being_read: BTreeMap<PathBuf, Ticket>,
+    queue: Queue,
+    /// The files and folders that the user named. Logs under them are read however old they are.
+    asked: Vec<PathBuf>,
     history_bytes: u64,
     history_logs: usize,
     /// Set once the budget for old logs is spent. Older ones are left unread until they change or are asked for.
@@ -103,9 +104,7 @@ pub struct Logs {
 impl Logs {
     /// Returns whether the analysis is out of date even before the log is read.
     pub fn observe(&mut self, path: &Path, seen: Observation, surveyed: Ticket) -> bool {
-        self.left_unread.remove(path);
-        self.waiting.entry(path.to_owned()).or_insert(surveyed);
-        match self.entries.get_mut(path) {
+        let is_outdated = match self.entries.get_mut(path) {
             Some(entry) if entry.seen.stamp.identity == seen.stamp.identity => {
                 if seen.stamp.len != entry.seen.stamp.len {
                     entry.pace.get_or_insert_with(Pace::new).beat();
@@ -120,124 +119,126 @@ impl Logs {
                 let entry = Entry { seen, text, tail: None, findings: None, error: None, pace };
                 self.entries.insert(path.to_owned(), entry).is_some()
             }
-        }
+        };
+        self.enqueue(path, surveyed);
+        is_outdated
     }
 
     pub fn remove(&mut self, path: &Path) -> bool {
-        self.waiting.remove(path);
+        self.queue.remove(path);
         self.left_unread.remove(path);
         self.entries.remove(path).is_some()
     }
 
     /// Reads a project's logs again, as its rules have changed.
     pub fn rescan(&mut self, project: &Path, surveyed: Ticket) {
-        for (path, entry) in &mut self.entries {
-            if entry.seen.project == project && !self.left_unread.contains(path) {
-                entry.text = Arc::new(LogText::new(entry.seen.origin.clone()));
-                entry.tail = None;
-                self.waiting.entry(path.clone()).or_insert(surveyed);
-            }
+        let mut paths = Vec::new();
+        for (path, entry) in self.entries.iter_mut().filter(|(_, entry)| entry.seen.project == project) {
+            entry.text = Arc::new(LogText::new(entry.seen.origin.clone()));
+            entry.tail = None;
+            paths.push(path.clone());
         }
+        paths.iter().for_each(|path| self.enqueue(path, surveyed));
     }
 
-    /// Queues the old logs under `path` that were left unread.
-    pub fn recall(&mut self, path: &Path, surveyed: Ticket) {
-        let recalled = self.left_unread.extract_if(.., |log| log.starts_with(path));
-        self.waiting.extend(recalled.map(|log| (log, surveyed)));
-    }
-
-    /// The next logs to read: live ones, then the newest. `asked` paths are read however old they are.
-    pub fn next_turn(&mut self, asked: &[PathBuf], catalogue: impl Fn(&Path) -> Arc<Catalogue>) -> Vec<Reading> {
-        let mut queue: Vec<_> = (self.waiting.keys())
-            .filter(|path| !self.being_read.contains_key(*path))
-            .filter_map(|path| self.entries.get_key_value(path))
-            .map(|(path, entry)| {
-                let unread = entry.seen.stamp.len.saturating_sub(entry.text.size());
-                let is_wanted = entry.seen.is_live || asked.iter().any(|asked| path.starts_with(asked));
-                let is_urgent = is_wanted && unread < TURN_BYTES;
-                (Reverse((is_urgent, is_wanted, entry.seen.stamp.modified)), path, unread)
-            })
-            .collect();
-        queue.sort_unstable_by_key(|(order, ..)| *order);
-
-        let mut bytes = 0;
-        let mut turn = Vec::new();
-        for (Reverse((is_urgent, is_wanted, modified)), path, unread) in queue {
-            if !is_wanted && self.horizon.is_some() && modified < self.horizon && self.entries[path].findings.is_none()
-            {
-                self.left_unread.insert(path.clone());
-            } else if turn.is_empty() || (turn.len() < TURN_LOGS && bytes + unread < TURN_BYTES) {
-                // An urgent log goes alone or with its like, and does not wait for the rest of a turn.
-                bytes += unread;
-                turn.push((path.clone(), is_urgent));
-            }
+    /// Moves the logs under `path` up the queue, those that were left unread too.
+    pub fn ask_for(&mut self, path: &Path, surveyed: Ticket) {
+        if !self.asked.iter().any(|asked| asked == path) {
+            self.asked.push(path.to_owned());
         }
-        self.waiting.retain(|path, _| !self.left_unread.contains(path));
-        let is_urgent_turn = turn.first().is_some_and(|(_, is_urgent)| *is_urgent);
-        (turn.into_iter())
-            .filter(|(_, is_urgent)| *is_urgent == is_urgent_turn)
-            .filter_map(|(path, _)| self.hand_out(path, &catalogue))
-            .collect()
+        let is_unread = |log: &&PathBuf| self.left_unread.contains(*log) || self.queue.is_waiting(log);
+        let unread: Vec<_> =
+            self.entries.keys().filter(|log| log.starts_with(path)).filter(is_unread).cloned().collect();
+        unread.iter().for_each(|log| self.enqueue(log, surveyed));
     }
 
-    fn hand_out(&mut self, path: PathBuf, catalogue: impl Fn(&Path) -> Arc<Catalogue>) -> Option<Reading> {
-        let entry = self.entries.get_mut(&path)?;
-        self.being_read.insert(path.clone(), self.waiting.remove(&path)?);
-        let tail =
-            entry.tail.take().unwrap_or_else(|| Tail::new(entry.seen.origin.clone(), catalogue(&entry.seen.project)));
-        Some(Reading { path, tail, began_with: entry.text.clone(), slice: Slice::default() })
+    pub fn asked(&self) -> &[PathBuf] {
+        &self.asked
+    }
+
+    pub fn forget_asked(&mut self, under: &Path) {
+        self.asked.retain(|path| !path.starts_with(under));
+    }
+
+    fn enqueue(&mut self, path: &Path, since: Ticket) {
+        let Some(Entry { seen, text, findings, .. }) = self.entries.get(path) else { return };
+        let unread_bytes = seen.stamp.len.saturating_sub(text.size());
+        let interest = match seen.is_live || self.asked.iter().any(|asked| path.starts_with(asked)) {
+            true if unread_bytes < TURN_BYTES => Interest::Urgent,
+            true => Interest::Wanted,
+            false => Interest::History,
+        };
+        let priority = Priority { interest, modified: seen.stamp.modified };
+        self.left_unread.remove(path);
+        self.queue.push(path, Wait { since, priority, unread_bytes, is_first: findings.is_none() });
+    }
+
+    /// The next logs for one reader. They are all equally pressing, as each waits for the rest of its turn.
+    pub fn next_turn(&mut self, catalogue: impl Fn(&Path) -> Arc<Catalogue>) -> Vec<Reading> {
+        let (mut turn, mut bytes, mut turn_interest) = (Vec::new(), 0, None);
+        while let Some((path, Wait { priority, unread_bytes, is_first, .. })) = self.queue.next() {
+            let is_too_old = self.horizon.is_some() && priority.modified < self.horizon;
+            if is_too_old && is_first && priority.interest == Interest::History {
+                self.queue.remove(&path);
+                self.left_unread.insert(path);
+                continue;
+            }
+            bytes += unread_bytes;
+            let is_full = turn.len() == TURN_LOGS || (bytes > TURN_BYTES && !turn.is_empty());
+            if is_full || *turn_interest.get_or_insert(priority.interest) != priority.interest {
+                break;
+            }
+            self.queue.begin_reading(&path);
+            let Some(Entry { seen, text, tail, .. }) = self.entries.get_mut(&path) else { continue };
+            let tail = tail.take().unwrap_or_else(|| Tail::new(seen.origin.clone(), catalogue(&seen.project)));
+            turn.push(Reading { path, tail, began_with: text.clone(), slice: Slice::default() });
+        }
+        turn
     }
 
     pub fn finish_turn(&mut self, readings: Vec<Reading>) -> TurnOutcome {
         let mut outcome = TurnOutcome::default();
-        for Reading { path, tail, began_with, slice } in readings {
-            let since = self.being_read.remove(&path).unwrap_or_default();
-            let Some(entry) = self.entries.get_mut(&path) else { continue };
-            let is_current = Arc::ptr_eq(&entry.text, &began_with);
-            if !slice.at_end || !is_current {
-                self.waiting.insert(path.clone(), since);
-            }
-            if !is_current {
-                continue;
-            }
-            if !entry.seen.is_live && entry.findings.is_none() {
-                self.history_bytes += slice.bytes;
-                self.history_logs += usize::from(slice.at_end);
-                if self.horizon.is_none() && (self.history_bytes > HISTORY_BYTES || self.history_logs > HISTORY_LOGS) {
-                    self.horizon = entry.seen.stamp.modified.and_then(|time| time.checked_sub(JOB_SPREAD));
-                }
-            }
-            outcome.first_reads += usize::from(entry.findings.is_none() && slice.findings.is_some());
-            if slice.restarted {
-                entry.findings = None;
-                entry.pace = Some(Pace::new());
-                outcome.restarted.push(path.clone());
-            }
-            outcome.findings_changed |= slice.restarted || slice.findings.is_some() || slice.error != entry.error;
-            entry.findings = slice.findings.or(entry.findings.take());
-            entry.error = slice.error;
-            entry.text = tail.text().clone();
-            entry.tail = Some(tail);
-            if slice.restarted || slice.bytes > 0 {
-                outcome.grown.push(path);
+        for reading in readings {
+            let path = reading.path.clone();
+            let wait = self.queue.end_reading(&path);
+            if let (false, Some(wait)) = (self.take_reading(reading, &mut outcome), wait) {
+                self.enqueue(&path, wait.since);
             }
         }
         outcome
     }
 
-    /// Whether every byte under `scope` that was there when `ticket` was issued has been read.
-    pub fn has_read(&self, scope: &Path, ticket: Ticket) -> bool {
-        !self.waiting.iter().chain(&self.being_read).any(|(path, since)| *since < ticket && path.starts_with(scope))
+    /// Returns whether the reading reached the end of the log as it now is.
+    fn take_reading(&mut self, Reading { path, tail, began_with, slice }: Reading, outcome: &mut TurnOutcome) -> bool {
+        let Some(entry) = self.entries.get_mut(&path).filter(|entry| Arc::ptr_eq(&entry.text, &began_with)) else {
+            return false;
+        };
+        if !entry.seen.is_live && entry.findings.is_none() {
+            self.history_bytes += slice.bytes;
+            self.history_logs += usize::from(slice.at_end);
+            if self.horizon.is_none() && (self.history_bytes > HISTORY_BYTES || self.history_logs > HISTORY_LOGS) {
+                self.horizon = entry.seen.stamp.modified.and_then(|time| time.checked_sub(JOB_SPREAD));
+            }
+        }
+        outcome.first_reads += usize::from(entry.findings.is_none() && slice.findings.is_some());
+        if slice.restarted {
+            entry.findings = None;
+            entry.pace = Some(Pace::new());
+            outcome.restarted.push(path.clone());
+        }
+        outcome.findings_changed |= slice.restarted || slice.findings.is_some() || slice.error != entry.error;
+        entry.findings = slice.findings.or(entry.findings.take());
+        entry.error = slice.error;
+        entry.text = tail.text().clone();
+        entry.tail = Some(tail);
+        if slice.restarted || slice.bytes > 0 {
+            outcome.grown.push(path);
+        }
+        slice.at_end
     }
 
-    /// The logs that have not yet been read to their end once, as their count and their unread bytes.
-    pub fn backlog(&self) -> (usize, u64) {
-        (self.waiting.keys().chain(self.being_read.keys()))
-            .filter_map(|path| self.entries.get(path))
-            .filter(|entry| entry.findings.is_none())
-            .fold((0, 0), |(logs, bytes), entry| {
-                (logs + 1, bytes + entry.seen.stamp.len.saturating_sub(entry.text.size()))
-            })
+    pub fn queue(&self) -> &Queue {
+        &self.queue
     }
 
     /// Every log that has been read, with its project and its text.
