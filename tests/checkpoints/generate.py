@@ -66,7 +66,19 @@ def single_files():
     sum(parameter.sum() for parameter in model.parameters()).backward()
     optimizer.step()
     weights = model.state_dict()
-    dtypes = ["float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool", "complex64", "float8_e4m3fn"]
+    dtypes = [
+        "float64",
+        "float16",
+        "bfloat16",
+        "int64",
+        "int32",
+        "int16",
+        "int8",
+        "uint8",
+        "bool",
+        "complex64",
+        "float8_e4m3fn",
+    ]
     typed = {name: torch.zeros(2, 3).to(getattr(torch, name)) for name in dtypes}
     base = torch.zeros(4, 4)
     unusual = {
