@@ -14,6 +14,20 @@ fn a_fault_is_shown_in_the_source_and_the_log() {
 }
 
 #[test]
+fn a_peers_error_is_not_shown_as_the_silent_culprits() {
+    let timeout = |rank| {
+        format!(
+            "[rank{rank}]:[E ProcessGroupNCCL.cpp:607] [Rank {rank}] Watchdog caught collective operation timeout: \
+             WorkNCCL(SeqNum=9, OpType=ALLREDUCE, NumelIn=1, NumelOut=1, Timeout(ms)=600000) ran for 600010 \
+             milliseconds before timing out.\n"
+        )
+    };
+    let report = Project::new().write("train.log", [0, 1, 3].map(timeout).concat()).run(&["check"]).stdout;
+    assert_says(&report, "= first fault: rank 2");
+    assert_says(&report, "the first sign of it is another rank's error, at train.log:1");
+}
+
+#[test]
 fn a_healthy_run_exits_0_and_says_what_was_read() {
     let output = failed_project().write("train.log", "step 1 loss 2.31\n").run(&["check"]);
     assert_eq!((output.code, output.stdout.as_str()), (0, "No faults found in 1 log and 1 Python file.\n"));

@@ -59,8 +59,9 @@ fn one_line(text: &str) -> String {
 fn incident_blocks(incident: &Incident) -> Vec<String> {
     let mut blocks = vec![format!("### {}: {}", wording::severity(incident.severity), prose(&incident.title))];
     if let Some(root) = &incident.root {
-        let culprit = wording::culprit(root, incident.world_size).map(|who| prose(&who) + ", ").unwrap_or_default();
-        blocks.push(format!("**First fault:** {culprit}at {}", place(&root.path, root.line)));
+        let culprit = wording::culprit(root, incident.world_size);
+        let lead_in = culprit.map_or("at".to_owned(), |who| prose(&who) + wording::lead_in(root, incident));
+        blocks.push(format!("**First fault:** {lead_in} {}", place(&root.path, root.line)));
         // Redacted first: a secret that was cut short would no longer be recognised.
         blocks.push(fenced("text", &wording::excerpt(&redact(&root.text))));
     }

@@ -54,6 +54,14 @@ pub fn culprit(root: &Root, world_size: Option<u32>) -> Option<String> {
     }
 }
 
+/// What joins the culprit to the root's place. The message there is a peer's when the culprit printed nothing.
+pub fn lead_in(root: &Root, incident: &Incident) -> &'static str {
+    let mut on_that_line = incident.collateral.iter().filter(|each| each.path == root.path && each.line == root.line);
+    let is_a_peers = !root.ranks.is_empty()
+        && on_that_line.any(|each| each.ranks.iter().all(|rank| root.ranks.binary_search(rank).is_err()));
+    if is_a_peers { "; the first sign of it is another rank's error, at" } else { ", at" }
+}
+
 /// The start of an error message, which can run to hundreds of keys.
 pub fn excerpt(message: &str) -> String {
     let mut lines = message.lines().filter(|line| !line.trim().is_empty());
