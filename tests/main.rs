@@ -2,6 +2,7 @@
 
 mod cli;
 mod inspect;
+mod logs;
 mod proof;
 mod rules;
 mod server;

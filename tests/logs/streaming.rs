@@ -97,11 +97,11 @@ fn a_fault_among_thousands_of_handled_errors_is_found() {
              OSError: cannot read img/{step:x}.jpg\nstep {step} loss 1.0\n"
         )
     };
-    let noise: String = (0..3000).map(handled).collect();
+    let noise: String = (0..7000).map(handled).collect();
     assert!(faults(&attribute(noise.clone() + &steps(3))).is_empty());
 
-    let attribution = attribute(format!("{noise}{TRACEBACK}{noise}"));
-    assert_eq!(root(only_fault(&attribution)).line, 12_003);
+    let attribution = attribute(format!("{noise}{TRACEBACK}{}{}", steps(3), handled(1)));
+    assert_eq!(root(only_fault(&attribution)).line, 28_003);
 }
 
 #[test]

@@ -81,7 +81,7 @@ impl<'a> Case<'a> {
             match event.grade {
                 Grade::Fatal => !event.went_on || !has_finished,
                 Grade::Uncaught => !event.went_on && (counts || event.collateral().is_some()),
-                Grade::Logged => !event.went_on && counts && exit_code != Some(0),
+                Grade::Logged => !event.went_on && counts && exit_code != Some(0) && event.finding.survived_before == 0,
                 Grade::Clue => false,
             }
         };

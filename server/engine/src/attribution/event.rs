@@ -5,7 +5,7 @@ use std::path::Path;
 
 use firstfault_logs::{Frame, Kind, Level, Position, split_exception};
 
-use crate::report::{Category, Severity};
+use crate::report::{Category, Confidence, Severity};
 use crate::rules::{CollateralKind, Role, Rule};
 use crate::scan::{Exit, Finding};
 
@@ -124,7 +124,12 @@ impl<'a> Event<'a> {
     /// About the link to other ranks, so that a peer's death can bring it about.
     pub fn is_about_peers(&self) -> bool {
         if let Some(rule) = self.rule() {
-            return matches!(rule.category, Category::Collective | Category::Network | Category::Rendezvous);
+            // Every rank raises a mismatch of fingerprints, whichever is the odd one.
+            let is_proven = rule.role == Role::Cause
+                && rule.confidence == Confidence::Confirmed
+                && !self.finding.text.contains("CollectiveFingerPrint");
+            return !is_proven
+                && matches!(rule.category, Category::Collective | Category::Network | Category::Rendezvous);
         }
         let name = self.exception_type().unwrap_or_default();
         let in_collective = self.finding.frames.last().is_some_and(|frame| frame.path.ends_with("distributed_c10d.py"));

@@ -7,7 +7,7 @@ use firstfault_logs::Kind;
 use super::Fault;
 use super::Ranks;
 use super::case::Case;
-use super::event::{Event, Grade, Place};
+use super::event::{Ending, Event, Grade, Place};
 use super::verdict::{Root, Verdict};
 use super::wording::{self, gist, who};
 use crate::report::{self, Collateral, Confidence, Incident, Severity, TimelineEvent};
@@ -154,12 +154,14 @@ fn collateral(case: &Case<'_>, verdict: &Verdict<'_>) -> Vec<Collateral> {
     let is_root =
         |event: &Event<'_>| matches!(verdict.root, Root::Error(root) if root.is_same_fault(event) && root.is_own());
     let follows = |event: &&Event<'_>| {
-        event.collateral().is_some() || event.is_own() && event.is_about_peers() && !is_root(event)
+        event.collateral().is_some_and(|kind| kind != CollateralKind::Launcher)
+            || event.is_own() && event.is_about_peers() && !is_root(event)
     };
     let errors =
         case.last_events().filter(follows).filter_map(|it| Some((it.rule()?.id.as_str(), it.place, &it.ranks[..])));
-    let ended =
-        case.endings.iter().filter(|ending| ending.solicited).map(|it| (LAUNCHER, it.place, it.rank.as_slice()));
+    let is_quiet =
+        |ending: &&Ending<'_>| ending.solicited && ending.rank.is_some_and(|rank| !case.victims.contains(&rank));
+    let ended = case.endings.iter().filter(is_quiet).map(|it| (LAUNCHER, it.place, it.rank.as_slice()));
 
     let mut by_rule: BTreeMap<&str, (Place<'_>, Ranks)> = BTreeMap::new();
     for (rule, place, ranks) in errors.chain(ended) {

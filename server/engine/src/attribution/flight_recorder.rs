@@ -104,7 +104,10 @@ impl<'a> Dumps<'a> {
         }
         // A rank that waits in one group is late for the others through no fault of its own.
         let waiting: Ranks = groups.values().flat_map(Group::waiting).collect();
-        let groups = || groups.values();
+        // The smallest group that a rank is late for is the likeliest to hold its next collective.
+        let mut groups: Vec<Group> = groups.into_values().collect();
+        groups.sort_by_key(|group| group.issued.len());
+        let groups = || groups.iter();
         (groups().find_map(Group::mismatch))
             .or_else(|| groups().find_map(|group| group.laggards(&waiting, &dumped)))
             .or_else(|| groups().find_map(|group| group.undumped(&dumped, &case.victims)))

@@ -64,8 +64,10 @@ pub(super) fn accused<'a>(case: &'a Case<'a>) -> Option<Verdict<'a>> {
                     .or_else(at_line)?;
                 return Some(Suspicion::new("rank-silent", ranks, why)?.verdict(case, symptom));
             }
-            Fact::Fingerprint { rank, call } => {
-                calls.insert(*rank, call.as_str());
+            Fact::Fingerprint { rank, call, is_own } => {
+                if *is_own || !calls.contains_key(rank) {
+                    calls.insert(*rank, call.as_str());
+                }
                 first_mismatch = first_mismatch.or_else(at_line);
             }
             _ => {}

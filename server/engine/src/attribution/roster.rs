@@ -129,7 +129,6 @@ impl Roster {
                 Fact::Member { rank, local_rank, pid, host } => {
                     self.enrol(index, writer, Some(*rank), *local_rank, *pid, host.as_deref());
                 }
-                Fact::WorldSize(size) => self.declared_size = self.declared_size.max(Some(*size)),
                 _ => {}
             }
         }
@@ -161,6 +160,11 @@ impl Roster {
 
     fn settle_size(&mut self, members: &[Member<'_>]) {
         for member in members {
+            let largest_group = member.findings().facts.iter().filter_map(|noted| match noted.fact {
+                Fact::GroupSize(size) => Some(size),
+                _ => None,
+            });
+            self.declared_size = self.declared_size.max(member.findings().outline.world_size.or(largest_group.max()));
             let outline = &member.findings().outline;
             let local_rank = outline.highest_local_rank.max(member.redirect.map(|redirect| redirect.local_rank));
             let highest = outline.ranks.map(|(_, highest)| highest).max(member.rank).max(local_rank);

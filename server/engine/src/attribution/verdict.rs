@@ -45,9 +45,9 @@ impl<'a> Verdict<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Tier {
     Ended,
-    LoggedAtTheEnd,
     /// Other ranks printed steps after it, or a buffer did.
     EndedEarlier,
+    LoggedAtTheEnd,
     /// A peer's death by a signal outranks this tier and those after it.
     UnknownAtTheEnd,
     AboutPeers,
@@ -109,8 +109,10 @@ fn tier(case: &Case<'_>, event: &Event<'_>, first_signs: &[u64]) -> Option<Tier>
         Grade::Uncaught if is_near && case.endings.iter().any(|ending| ending.exit.code > 0) => Tier::EndedEarlier,
         Grade::Uncaught => return (!event.ranks.is_empty()).then_some(Tier::Suspect),
         Grade::Logged if event.went_on => return (is_near && exited_with_error(case, event)).then_some(Tier::Suspect),
+        // The job has got past this very error before.
+        Grade::Logged if finding.survived_before > 0 => return exited_with_error(case, event).then_some(Tier::Suspect),
         Grade::Logged if is_known && (finding.kind == Kind::Line || is_near && !waits_later) => Tier::LoggedAtTheEnd,
-        Grade::Logged if is_near && !waits_later && finding.survived_before == 0 => Tier::UnknownAtTheEnd,
+        Grade::Logged if is_near && !waits_later => Tier::UnknownAtTheEnd,
         Grade::Clue if !event.went_on && finding.survived_before == 0 => {
             let is_serious = finding.level.is_none_or(|level| level == Level::Error) && is_near && !waits_later;
             return (is_known || is_serious).then_some(Tier::Suspect);
@@ -187,7 +189,8 @@ fn explanation<'a>(case: &'a Case<'a>, event: &Event<'_>) -> Option<&'a Event<'a
     });
     case.last_events().find(|line| {
         let is_exact = line.rule().is_some_and(|rule| !rule.general && (is_native || event.is_in(rule.category)));
-        let is_before = line.place.compare(&event.place).is_none_or(Ordering::is_lt);
+        // A job script may append the kernel's log.
+        let is_before = line.is_in(Category::Hardware) || line.place.compare(&event.place).is_none_or(Ordering::is_lt);
         let is_same_process =
             line.ranks.is_empty() || event.ranks.is_empty() || line.ranks == event.ranks || event.is_about_peers();
         line.finding.kind == Kind::Line && line.is_own() && !line.is_stop() && is_exact && is_before && is_same_process
@@ -213,7 +216,11 @@ fn death<'a>(case: &Case<'_>, deaths: &[&'a Ending<'a>]) -> Option<Verdict<'a>> 
         verdict.ranks = ranks;
         verdict.evidence.push(why);
     }
-    let rule = if first.exit.code == -9 { "rank-killed" } else { "rank-crashed" };
+    let rule = match first.exit.code {
+        -9 => "rank-killed",
+        -15 | -2 | -1 => "rank-terminated",
+        _ => "rank-crashed",
+    };
     verdict.diagnosis = Some((rule, wording::captures([("signal", signal)])));
     Some(verdict)
 }

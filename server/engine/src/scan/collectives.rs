@@ -68,8 +68,12 @@ pub(super) static READINGS: [Reading; 5] = [
         &["Detected mismatch between collectives"],
         r"Rank (\d+) is running collective: CollectiveFingerPrint\((.*?)\), but Rank (\d+) is running collective: CollectiveFingerPrint\((.*?)\)(?:\.|$)",
         |fields, _| {
-            let fingerprint = |rank, call| Some(Fact::Fingerprint { rank: fields.get(rank)?, call: fields.get(call)? });
-            Some(vec![fingerprint(1, 2)?, fingerprint(3, 4)?])
+            let fingerprint = |rank: usize, is_own| {
+                // A peer's fingerprint is rebuilt from the wire, and only its start is spelt as the peer spells it.
+                let call = fields.text(rank + 1)?.split(", TensorDtypes").next()?.to_owned();
+                Some(Fact::Fingerprint { rank: fields.get(rank)?, call, is_own })
+            };
+            Some(vec![fingerprint(1, true)?, fingerprint(3, false)?])
         },
     ),
 ];

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 use std::str::FromStr;
-use std::sync::OnceLock;
+use std::sync::{LazyLock, OnceLock};
 
-use firstfault_logs::{Line, Position, Writer};
+use firstfault_logs::{Line, Position, Triggers, Writer};
 use regex::{Captures, Regex};
 
 use super::collectives::{self, Accusation, Work};
@@ -26,6 +26,8 @@ pub(crate) enum Fact {
     Restart,
     Finished,
     WorldSize(u32),
+    /// The size of a process group. The largest is the world.
+    GroupSize(u32),
     Member {
         rank: u32,
         local_rank: Option<u32>,
@@ -46,6 +48,7 @@ pub(crate) enum Fact {
     Fingerprint {
         rank: u32,
         call: String,
+        is_own: bool,
     },
     TorchVersion(String),
     Command(String),
@@ -107,16 +110,18 @@ impl Fields<'_> {
 static SETTING: [Reading; 10] = [
     Reading::new(
         &["world_size", "world size", "WORLD_SIZE", "World size", "World Size"],
-        r#"(?:^|[ ,(\['"{]|dist_)(?i-u:world[_ ]size)['"]? ?(?:[=:]|\.{3,}) ?(\d+)\b"#,
-        |fields, line| (!line.text.starts_with("    ")).then_some(vec![Fact::WorldSize(fields.get(1)?)]),
+        r#"(?:^|[ ,(\['"{]|dist_)(?i-u:world[_ ]size)['"]?(?: ?(?:[=:]|\.{3,}) ?(\d+)\b| (\d+)$)"#,
+        |fields, line| {
+            (!line.text.starts_with("    ")).then_some(vec![Fact::WorldSize(fields.get(1).or(fields.get(2))?)])
+        },
     ),
     Reading::new(&[", MEMBER: ", "Starting with "], r"MEMBER: \d+/(\d+)|Starting with (\d+) processes", |fields, _| {
         Some(vec![Fact::WorldSize(fields.get(1).or(fields.get(2))?)])
     }),
     Reading::new(&[" peer ranks"], r"Expected number of connected peer ranks is : (\d+)", |fields, _| {
-        Some(vec![Fact::WorldSize(fields.get::<u32>(1)?.checked_add(1)?)])
+        Some(vec![Fact::GroupSize(fields.get::<u32>(1)?.checked_add(1)?)])
     }),
-    Reading::new(&["Init COMPLETE"], r" nranks (\d+) ", |fields, _| Some(vec![Fact::WorldSize(fields.get(1)?)])),
+    Reading::new(&["Init COMPLETE"], r" nranks (\d+) ", |fields, _| Some(vec![Fact::GroupSize(fields.get(1)?)])),
     Reading::new(&["world_rank="], r"ip=([^,]+), pid=(\d+)\) world_rank=(\d+), local_rank=(\d+)", |fields, _| {
         Some(vec![Fact::Member {
             rank: fields.get(3)?,
@@ -168,6 +173,8 @@ pub(super) struct Facts {
     /// The facts that say nothing new when they are repeated.
     settled: HashSet<Fact>,
     summary: Summary,
+    /// The last launch's size, and the steps before it was stated.
+    world_size: Option<(u32, u64)>,
     /// mpirun wraps its report of a signal, so a line that stops in mid-sentence waits here for the next.
     unfinished: Option<String>,
 }
@@ -178,9 +185,10 @@ impl Facts {
             self.note(line, Fact::Exit(Box::new(exit)));
         }
         let joined = self.unfinished.take().map(|start| format!("{start} {}", line.text));
-        // Most triggered lines of a noisy log are a traceback's own.
-        let is_traceback = || line.text.starts_with("  File \"") || line.text.starts_with("Traceback ");
-        if joined.is_none() && (!line.triggered || line.text.len() > LONGEST_LINE || is_traceback()) {
+        static LITERALS: LazyLock<Triggers> = LazyLock::new(|| Triggers::new(literals()));
+        let may_state_fact =
+            line.triggered && line.text.len() <= LONGEST_LINE && LITERALS.find(line.text.as_bytes()).is_some();
+        if joined.is_none() && !may_state_fact {
             return;
         }
         let text = joined.as_deref().unwrap_or(line.text);
@@ -197,12 +205,26 @@ impl Facts {
         self.summary.rank_of_quoted_traceback()
     }
 
+    pub(super) fn world_size(&self) -> Option<u32> {
+        self.world_size.map(|(size, _)| size)
+    }
+
     pub(super) fn finish(self) -> Vec<Noted> {
         self.noted
     }
 
     fn note(&mut self, line: &Line<'_>, fact: Fact) {
-        let is_setting = matches!(fact, Fact::WorldSize(_) | Fact::Member { .. } | Fact::TorchVersion(_));
+        if let Fact::WorldSize(size) = fact {
+            // A log may hold several launches. One launch may also state smaller sizes, but with no step between.
+            self.world_size = match self.world_size {
+                Some((known, steps)) if known == size || known > size && steps == line.at.steps => {
+                    Some((known, line.at.steps))
+                }
+                _ => Some((size, line.at.steps)),
+            };
+            return;
+        }
+        let is_setting = matches!(fact, Fact::GroupSize(_) | Fact::Member { .. } | Fact::TorchVersion(_));
         let is_repeat = self.noted.last().is_some_and(|last| last.fact == fact && last.writer == line.writer);
         if is_repeat && fact == Fact::Finished {
             self.noted.pop();

@@ -154,7 +154,7 @@ pub(crate) fn subject_frames(frames: &[Frame]) -> Vec<String> {
 
 /// The `3` of NCCL's `[Rank 3]` or `[PG 1 Rank 3]`.
 pub(super) fn group_rank(text: &str) -> Option<u32> {
-    let (before, rest) = text.split_once("Rank ")?;
+    let (before, rest) = text.contains("Rank ").then(|| text.split_once("Rank "))??;
     let is_nccl =
         before.contains("[PG ") || before.ends_with('[') && (rest.contains("NCCL") || rest.contains("atchdog"));
     rest.split_once(']').filter(|_| is_nccl)?.0.parse().ok()

@@ -120,6 +120,7 @@ impl Collector {
         self.outline.read(&line);
         self.fragment.read(&line);
         self.facts.read(&line);
+        self.outline.set_world_size(self.facts.world_size());
         // torchrun's summary repeats a recorded traceback under its worker's rank.
         if let Some(rank) = self.facts.rank_of_quoted_traceback() {
             (line.writer.rank, line.hooked) = (Some(rank), true);

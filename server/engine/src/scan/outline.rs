@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use firstfault_logs::{Level, Line, Position, Stamp};
+use firstfault_logs::{Line, Position, Stamp};
 
 /// Ranks in a logger's own format are costly to find, and all of them show themselves early.
 const LINES_SEARCHED_FOR_RANKS: u64 = 300;
@@ -21,6 +21,8 @@ pub(crate) struct Outline {
     pub ranks: Option<(u32, u32)>,
     pub highest_local_rank: Option<u32>,
     pub highest_task: Option<u32>,
+    /// As the last launch in the log states it.
+    pub world_size: Option<u32>,
     lines_read: u64,
     /// The numbers of the last ordinary lines.
     ordinary: VecDeque<u64>,
@@ -45,6 +47,14 @@ impl Outline {
         self.note_ordinary(line);
     }
 
+    /// A smaller size than before is a new launch, which the earlier one's ranks have no part in.
+    pub(super) fn set_world_size(&mut self, size: Option<u32>) {
+        if size < self.world_size {
+            (self.ranks, self.highest_local_rank, self.highest_task) = (None, None, None);
+        }
+        self.world_size = size;
+    }
+
     /// A program whose steps are not recognised still shows that it went on after any line before this one.
     pub fn busy_since(&self) -> u64 {
         self.ordinary.get(MOST_PARTING_LINES - 1).copied().unwrap_or(0)
@@ -57,7 +67,7 @@ impl Outline {
         {
             return;
         }
-        let weight = if line.stamp.is_some() && line.level() == Some(Level::Info) { WEIGHT_OF_INFO } else { 1 };
+        let weight = if line.stamp.is_some() && line.text.contains("INFO") { WEIGHT_OF_INFO } else { 1 };
         (0..weight).for_each(|_| self.ordinary.push_front(line.at.line));
         self.ordinary.truncate(MOST_PARTING_LINES);
     }

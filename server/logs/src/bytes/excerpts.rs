@@ -11,6 +11,10 @@ use crate::MOST_BYTES_KEPT;
 const HEAD_BYTES: u64 = 32 << 10;
 const BEFORE_BYTES: usize = 4 << 10;
 const AFTER_BYTES: u64 = 8 << 10;
+/// After this many triggers the log is a flood of errors, and only a line or two is read around each further one.
+const FLOOD: u64 = 20_000;
+const BEFORE_BYTES_IN_FLOOD: usize = 200;
+const AFTER_BYTES_IN_FLOOD: u64 = 200;
 
 /// How far an overlong segment may grow between cuts, so that cutting stays linear.
 const CUT_SLACK: usize = 4 << 20;
@@ -43,6 +47,7 @@ pub(crate) struct Excerpts {
     whole: usize,
     /// Segments that start before this offset in the log are visited.
     wanted_until: u64,
+    triggered: u64,
     line: u64,
     at_line_start: bool,
     follows_gap: bool,
@@ -59,6 +64,7 @@ impl Excerpts {
             searched: 0,
             whole: 0,
             wanted_until: HEAD_BYTES,
+            triggered: 0,
             line: 1,
             at_line_start: true,
             follows_gap: false,
@@ -80,12 +86,12 @@ impl Excerpts {
         self.visit_wanted(visit);
         while let Some(found) = self.triggers.find(&self.buffer[self.searched..self.whole]) {
             let start = previous_end(&self.buffer[..self.searched + found]).map_or(0, |end| end + 1);
-            self.skip_to_context_of(start);
+            self.skip_to_context_of(start, if self.triggered < FLOOD { BEFORE_BYTES } else { BEFORE_BYTES_IN_FLOOD });
             self.wanted_until = self.base + start as u64 + 1;
             self.visit_wanted(visit);
         }
         self.searched = self.whole;
-        self.skip_to_context_of(self.whole);
+        self.skip_to_context_of(self.whole, BEFORE_BYTES);
         self.discard_handled();
     }
 
@@ -113,7 +119,9 @@ impl Excerpts {
             if length > 0 || self.at_line_start {
                 let follows_gap = std::mem::take(&mut self.follows_gap);
                 if visit(Segment { bytes: &self.buffer[self.handled..end], line: self.line, follows_gap }) {
-                    self.wanted_until = self.wanted_until.max(self.base + end as u64 + AFTER_BYTES);
+                    self.triggered += 1;
+                    let context = if self.triggered < FLOOD { AFTER_BYTES } else { AFTER_BYTES_IN_FLOOD };
+                    self.wanted_until = self.wanted_until.max(self.base + end as u64 + context);
                 }
             }
             self.at_line_start = self.buffer[end] == b'\n';
@@ -124,8 +132,8 @@ impl Excerpts {
     }
 
     /// Skips the segments that start too long before `start`.
-    fn skip_to_context_of(&mut self, start: usize) {
-        let Some(earliest) = start.checked_sub(BEFORE_BYTES).filter(|&earliest| earliest >= self.handled) else {
+    fn skip_to_context_of(&mut self, start: usize, context: usize) {
+        let Some(earliest) = start.checked_sub(context).filter(|&earliest| earliest >= self.handled) else {
             return;
         };
         let next = next_end(&self.buffer[earliest..start]).map_or(start, |end| earliest + end + 1);

@@ -12,6 +12,13 @@ const HASH_BITS: u32 = 15;
 /// Words are tested this many at a time, with one branch for all.
 const BLOCK: usize = 4;
 
+/// What healthy training logs are full of. A literal is anchored on words that this lacks, where it has any.
+const EVERYDAY_TEXT: &str = "[rank0]: - train - INFO - [INFO] DEBUG WARNING step: iteration Epoch epoch: batch \
+    {'loss': loss= loss: lm loss 'learning_rate': learning rate: lr= grad_norm: grad norm: accuracy memory: GiB(       \
+    | elapsed time per iteration (ms): consumed samples: tokens global size: number of nan iterations: skipped it/s, \
+    NCCL INFO AllReduce: AllGather: opCount sendbuff 0x7f00 recvbuff count datatype stream comm [nranks= root 0000 \
+    training eval model node- to the of in for with and is ====---- ....";
+
 /// A set of literals, none of which holds a line end.
 #[derive(Debug)]
 pub struct Triggers {
@@ -39,10 +46,13 @@ impl Triggers {
             .filter(|literal| !literal.is_empty())
             .partition(|literal| literal.len() >= SHORTEST_SAMPLED);
 
+        let mut everyday = vec![false; 1 << HASH_BITS];
+        EVERYDAY_TEXT.as_bytes().array_windows().for_each(|&word| everyday[hash(word)] = true);
+
         let mut anchored = Box::new([false; 1 << HASH_BITS]);
         let mut anchors = Vec::new();
         for (literal, bytes) in long.iter().enumerate() {
-            for (offset, &word) in bytes.array_windows().enumerate().skip(rarest_window(bytes)).take(WORD) {
+            for (offset, &word) in bytes.array_windows().enumerate().skip(rarest_window(bytes, &everyday)).take(WORD) {
                 anchored[hash(word)] = true;
                 anchors.push(Anchor { word, literal, offset });
             }
@@ -54,7 +64,7 @@ impl Triggers {
     }
 
     /// A position inside a match on the first line that has one.
-    pub(crate) fn find(&self, text: &[u8]) -> Option<usize> {
+    pub fn find(&self, text: &[u8]) -> Option<usize> {
         let sampled = self.find_sampled(text);
         let before = &text[..sampled.unwrap_or(text.len())];
         self.short.as_ref().and_then(|short| short.find(before)).map(|found| found.start()).or(sampled)
@@ -90,18 +100,11 @@ fn hash(word: [u8; WORD]) -> usize {
     (u32::from_le_bytes(word).wrapping_mul(0x9E37_79B1) >> (u32::BITS - HASH_BITS)) as usize
 }
 
-/// Where the seven bytes start that ordinary text is least likely to share a word with. A gap between two words is
-/// rarer than either word.
-fn rarest_window(literal: &[u8]) -> usize {
-    let rarity = |window: &[u8]| -> usize {
-        let is_boundary = |pair: &[u8]| {
-            pair[0].is_ascii_alphabetic() != pair[1].is_ascii_alphabetic()
-                || pair[0].is_ascii_lowercase() != pair[1].is_ascii_lowercase()
-        };
-        window.windows(WORD).map(|word| word.windows(2).filter(|pair| is_boundary(pair)).count()).sum()
-    };
+/// Where the seven bytes start that share the fewest words with everyday text.
+fn rarest_window(literal: &[u8], everyday: &[bool]) -> usize {
+    let shared = |window: &[u8]| window.array_windows().filter(|&&word| everyday[hash(word)]).count();
     let windows = literal.windows(SHORTEST_SAMPLED).enumerate();
-    windows.max_by_key(|(_, window)| rarity(window)).map_or(0, |(start, _)| start)
+    windows.min_by_key(|(_, window)| shared(window)).map_or(0, |(start, _)| start)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use super::prefix::Prefix;
 use super::{level, named_rank};
 use crate::record::find_exception;
-use crate::text::{skip_one_space, span};
+use crate::text::{skip_one_space, span, split_at_literal};
 
 const MOST_MARGINS: usize = 8;
 const LONGEST_MARGIN: usize = 200;
@@ -19,7 +19,9 @@ pub(crate) struct Margins {
 
 impl Margins {
     pub(crate) fn learn(&mut self, text: &str) {
-        let Some((before, _)) = text.split_once("  File \"") else { return };
+        let Some(before) = split_at_literal(text, "File \"").and_then(|(before, _)| before.strip_suffix("  ")) else {
+            return;
+        };
         let margin = before.trim_end();
         let looks_like_prefix = margin.len() <= LONGEST_MARGIN
             && margin.len() < before.len() + usize::from(margin.ends_with([':', ']']))

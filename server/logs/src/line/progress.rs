@@ -39,8 +39,10 @@ fn step_mark(text: &str) -> Option<u64> {
     let bytes = text.as_bytes();
     let (mut counters, mut loss) = (None, None);
     let mut at = 0;
-    while let Some(found) = bytes[at..].iter().position(u8::is_ascii_digit) {
-        let (before, from_number) = text.split_at(at + found);
+    while let Some(found) =
+        bytes[at..].array_windows().position(|&[before, first]| first.is_ascii_digit() && is_gap(before))
+    {
+        let (before, from_number) = text.split_at(at + found + 1);
         let (value, after) = span(from_number, |byte| byte.is_ascii_digit() || byte == b'.');
         let label = last_word(&before.as_bytes()[at..]);
         let is_bar = after.starts_with('/') && (before.ends_with("| ") || before.ends_with('['));
@@ -60,10 +62,14 @@ fn step_mark(text: &str) -> Option<u64> {
 
 /// The word that labels a number, given the text before that number.
 fn last_word(before: &[u8]) -> &[u8] {
-    let gap = before.iter().rev().take_while(|byte| matches!(byte, b' ' | b':' | b'=' | b'[' | b'\'' | b'"')).count();
+    let gap = before.iter().rev().take_while(|byte| is_gap(**byte)).count();
     let end = before.len() - gap;
     let letters = before[..end].iter().rev().take_while(|byte| byte.is_ascii_alphabetic() || **byte == b'_').count();
-    if gap == 0 { &[] } else { &before[end - letters..end] }
+    &before[end - letters..end]
+}
+
+fn is_gap(byte: u8) -> bool {
+    matches!(byte, b' ' | b':' | b'=' | b'[' | b'\'' | b'"')
 }
 
 fn mix(mark: u64, value: &str) -> u64 {

@@ -6,8 +6,9 @@ mod message;
 mod overlap;
 mod shape;
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use rustc_hash::FxHashMap;
 
 use crate::line::{self, Level, Line, Position, Writer};
 use crate::text::head;
@@ -122,8 +123,10 @@ impl Lead {
 #[derive(Clone, Debug, Default)]
 pub struct Assembler {
     pushed: u64,
-    drafts: HashMap<Writer, Draft>,
+    drafts: FxHashMap<Writer, Draft>,
     previous: PreviousLine,
+    /// The last to announce a collective's stack. Only that first line has the rank's prefix.
+    stack_writer: Option<Writer>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -138,6 +141,12 @@ struct PreviousLine {
 impl Assembler {
     /// Appends the records that the line completes. Returns whether the line is part of a traceback.
     pub fn push(&mut self, line: &Line<'_>, done: &mut Vec<Record>) -> bool {
+        if let Some(writer) = self.stack_writer.as_ref().filter(|_| frame::collective(line.text).is_some())
+            && writer.without_rank() == line.writer
+            && *writer != line.writer
+        {
+            return self.push(&Line { writer: writer.clone(), ..line.clone() }, done);
+        }
         if line.follows_gap || self.drafts.len() > MOST_DRAFTS {
             self.close_all(done);
         }
@@ -185,6 +194,9 @@ impl Assembler {
             *header = Some(lead());
         }
         let next = if line.triggered { Draft::open(line, text, &shape, lead) } else { None };
+        if matches!(shape, Shape::Opener(Kind::CollectiveStack)) {
+            self.stack_writer = Some(line.writer.clone());
+        }
         let is_traceback = next.as_ref().is_some_and(|next| !next.is_line());
         let closed = match (taken, next) {
             // Another process wrote this line in the midst of a traceback, which goes on.

@@ -2,7 +2,7 @@
 
 use super::{Frame, Kind, Owner, frame};
 use crate::line::{Level, Line};
-use crate::text::{head, number, span};
+use crate::text::{head, number, span, split_at_literal};
 
 const HEADER: &str = "Traceback (most recent call last)";
 const FRAME: &str = "File \"";
@@ -35,7 +35,7 @@ impl<'a> Shape<'a> {
         } else if let Some(frame) = frame::python(trimmed) {
             Self::Frame(frame)
         } else if let Some((before, after)) =
-            text.split_once(HEADER).filter(|(before, _)| !before.ends_with(['"', '\'']))
+            split_at_literal(text, HEADER).filter(|(before, _)| !before.ends_with(['"', '\'']))
         {
             Self::Header { before, after }
         } else if trimmed.starts_with("frame #") || trimmed.starts_with("Exception raised from ") {
@@ -95,7 +95,7 @@ pub(super) fn pieces<'a>(line: &Line<'a>) -> impl Iterator<Item = &'a str> + use
 
 fn first_piece_end(text: &str, is_run_on: bool) -> Option<usize> {
     let gutter = span(text, |byte| matches!(byte, b' ' | b'\t' | b'|' | b'>')).0.len();
-    let end = match text.find(FRAME) {
+    let end = match split_at_literal(text, FRAME).map(|(before, _)| before.len()) {
         Some(start) if start == gutter => gutter + frame::python_length(&text[start..])?,
         Some(start) => frame::python_length(&text[start..]).map(|_| text[..start].trim_end().len())?,
         None => find_exception(text).filter(|_| is_run_on)?,
@@ -121,7 +121,7 @@ pub(super) fn split_any_exception(text: &str) -> Option<(&str, &str)> {
 
 /// Where a `Type: message` starts, anywhere in the text.
 pub fn find_exception(text: &str) -> Option<usize> {
-    text.match_indices(": ").find_map(|(end, _)| {
+    memchr::memchr_iter(b':', text.as_bytes()).filter(|&end| text[end..].starts_with(": ")).find_map(|end| {
         let start = end - text[..end].bytes().rev().take_while(|&byte| is_name_byte(byte)).count();
         let name = &text[start..end];
         let is_cpp = text[..start].ends_with("::");

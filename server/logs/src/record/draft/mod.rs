@@ -8,7 +8,7 @@ use super::message::Message;
 use super::shape::Shape;
 use super::{Exception, Frame, Kind, Lead, Owner, Record, overlap};
 use crate::line::{Line, Writer};
-use crate::text::{indent, number, skip_one_space};
+use crate::text::{indent, number, skip_one_space, split_at_literal};
 
 /// Other processes' lines that may fall inside a stack, and between the links of a chain.
 const MOST_STRAYS_IN_STACK: u32 = 50;
@@ -169,7 +169,7 @@ impl Draft {
         if self.is_line() {
             self.record.kind = Kind::Traceback;
         }
-        if let Some((rank, _)) = after.split_once("(RANK ").and_then(|(_, rest)| number(rest)) {
+        if let Some((rank, _)) = split_at_literal(after, "(RANK ").and_then(|(_, rest)| number(rest)) {
             self.owner = Owner::Ranks(vec![rank]);
         }
         if before.ends_with("Exception Group ") {
