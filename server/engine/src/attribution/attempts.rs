@@ -7,7 +7,7 @@ use firstfault_logs::Position;
 
 use super::grouping::Member;
 use crate::report::Category;
-use crate::rules::CollateralKind;
+use crate::rules::{CollateralKind, Role};
 use crate::scan::{Exit, Fact, Finding, Launcher, Noted};
 
 const MOST_ATTEMPTS: usize = 4;
@@ -75,8 +75,12 @@ enum Mark<'a> {
     AgentSawFailure(&'a Noted, Option<u64>),
     Restart,
     GaveUp,
+    /// The scheduler stopped the job in a way after which it may start it again, appending to the same log.
+    Requeued,
     /// The launcher's own traceback, or its signal to a worker.
     Cleanup,
+    /// A traceback that a signal does not bring about.
+    OwnError,
     Error,
 }
 
@@ -87,14 +91,21 @@ fn cuts(member: Member<'_>) -> Vec<Cut> {
     let mut cuts = Vec::new();
     let mut ending: Option<Cut> = None;
     let mut agents = HashMap::new();
+    let mut is_requeued = false;
     for (at, mark) in marks.into_iter().chain([(findings.outline.end, Mark::Error)]) {
         let is_fresh = |ended: &Cut| {
             at.steps >= ended.after.steps + FRESH_STEPS
                 && (!is_teed || at.line > ended.after.line + MOST_HELD_BACK_LINES)
         };
-        if let Some(ended) = ending.take_if(|ended| is_fresh(ended) && !matches!(mark, Mark::GaveUp if !ended.gave_up))
-        {
+        let starts_anew = |ended: &mut Cut| match mark {
+            // A job that resumes can fail before its first step.
+            Mark::OwnError if is_requeued => true,
+            Mark::GaveUp if !ended.gave_up => false,
+            _ => is_fresh(ended),
+        };
+        if let Some(ended) = ending.take_if(starts_anew) {
             cuts.push(ended);
+            is_requeued = false;
             agents.clear();
         }
         match mark {
@@ -114,11 +125,12 @@ fn cuts(member: Member<'_>) -> Vec<Cut> {
                 ending = None;
                 agents.clear();
             }
-            Mark::GaveUp => {
+            Mark::GaveUp | Mark::Requeued => {
+                is_requeued |= matches!(mark, Mark::Requeued);
                 ending = Some(Cut { after: at, gave_up: true });
                 agents.clear();
             }
-            Mark::Cleanup | Mark::Error => {
+            Mark::Cleanup | Mark::OwnError | Mark::Error => {
                 if let Some(ended) =
                     ending.as_mut().filter(|ended| ended.after.steps == at.steps && at != findings.outline.end)
                 {
@@ -148,7 +160,19 @@ fn marks<'a>(member: Member<'a>) -> Vec<(Position, Mark<'a>)> {
     let errors = findings.errors.iter().map(|error| {
         let mark = match error.rule.as_deref() {
             Some(rule) if rule.collateral == Some(CollateralKind::Launcher) && !error.frames.is_empty() => Mark::GaveUp,
-            Some(rule) if rule.category == Category::Scheduler && error.text.contains("CANCELLED AT") => Mark::GaveUp,
+            Some(rule) if rule.category == Category::Scheduler && error.text.contains("CANCELLED AT") => {
+                let may_resume =
+                    ["PREEMPTION", "REQUEUE", "NODE FAILURE"].iter().any(|reason| error.text.contains(reason));
+                if may_resume { Mark::Requeued } else { Mark::GaveUp }
+            }
+            Some(rule)
+                if rule.role != Role::Cause || matches!(rule.category, Category::Scheduler | Category::Network) =>
+            {
+                Mark::Error
+            }
+            _ if (error.fatal || error.reached_top) && !error.frames.is_empty() && !error.text.contains("signal") => {
+                Mark::OwnError
+            }
             _ => Mark::Error,
         };
         (error.at, mark)
