@@ -41,6 +41,9 @@ class Project:
             else:
                 shutil.copy(source, self.root)
 
+    def copy(self):
+        return Project(shutil.copytree(self.root, self.root.with_name(f"{self.root.name}-copy")))
+
     def run(self, command):
         """The exit code and output of a shell command."""
         environment = {**os.environ, **ENVIRONMENT, "PORT": str(free_port())}

@@ -2,8 +2,6 @@
 
 import shutil
 
-from harness import Project
-
 # Gathers on every rank, as training ends.
 KEEP_TRAINED = """
 with FSDP.summon_full_params(model):
@@ -18,13 +16,13 @@ torch.testing.assert_close(dict(loaded), torch.load("trained-0.pt"), rtol=0, ato
 """
 
 
-def test_both_fixes_restore_the_trained_weights(project, tmp_path_factory):
+def test_both_fixes_restore_the_trained_weights(project):
     project.add("example")
     shutil.rmtree(project.root / "checkpoints")
     train = project.root / "train.py"
     train.write_text(train.read_text().replace("dist.destroy_process_group()\n", KEEP_TRAINED))
     project.fails("bash run.sh")
-    twin = Project(shutil.copytree(project.root, tmp_path_factory.mktemp("twin"), dirs_exist_ok=True))
+    twin = project.copy()
 
     assert not project.apply("Use DCP load")["needs_new_save"]
     project.passes(f"python -c '{COMPARE_LOADED}'")

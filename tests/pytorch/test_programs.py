@@ -6,10 +6,15 @@ from harness import TORCHRUN
 FIXES = [
     ("python", "compiled_into_data_parallel.py", "Rename the keys"),
     ("python", "dcp_with_extra_tensor.py", "Use DCP load"),
-    (TORCHRUN, "dcp_save_on_rank_0.py", "Make the call on every rank"),
+    ("python", "saved_on_gpu.py", 'Load with map_location="cpu"'),
+    (TORCHRUN, "dcp_save_on_rank_0.py", "Call it on every rank"),
     (TORCHRUN, "full_under_sharded.py", "Load under FULL_STATE_DICT"),
-    (TORCHRUN, "gather_in_guarded_helper.py", "Make the call on every rank"),
+    (TORCHRUN, "gather_in_guarded_helper.py", "Call it on every rank"),
+    (TORCHRUN, "no_device_selected.py", "Select each rank's GPU with set_device"),
+    (TORCHRUN, "reentrant_checkpoint.py", "Pass use_reentrant=False"),
     (TORCHRUN, "shard_into_plain_model.py", "Use DCP save and load"),
+    (TORCHRUN, "unused_head.py", "Pass find_unused_parameters=True"),
+    (TORCHRUN, "unused_head_in_accelerate.py", "Pass find_unused_parameters=True"),
 ]
 
 

@@ -1,4 +1,4 @@
-"""Fixes the failed runs that are recorded in tests/checkpoints, and runs them again.
+"""Fixes the failed runs that are recorded in tests/recorded, and runs them again.
 
 Each run writes checksums of its live tensors before the save and after the load, to audit/before and audit/after.
 """
@@ -30,7 +30,7 @@ FIXES = [
     ("fsdp-rank0-only-saved-by-all", "Write on rank 0 only"),
     ("fsdp-save-pretrained", "Gather the full state dict, and pass it to save_pretrained"),
     ("fsdp-sharded-rank0-torch-save", "Switch to FULL_STATE_DICT"),
-    ("fsdp-state-dict-on-rank0-only", "Make the call on every rank"),
+    ("fsdp-state-dict-on-rank0-only", "Call it on every rank"),
     ("fsdp2-dtensor-rank0-torch-save", "Switch to FULL_STATE_DICT"),
     ("fsdp2-plain-tensors-into-dtensor", "Use set_model_state_dict"),
     ("fsdp2-rank0-file-loaded-by-all", "Switch to FULL_STATE_DICT"),
@@ -53,7 +53,7 @@ def checksums(project, stage):
 
 @pytest.mark.parametrize(("case", "title"), FIXES)
 def test_restores_identical_weights(project, case, title):
-    project.add(f"checkpoints/{case}/project")
+    project.add(f"recorded/{case}/project")
     assert not checksums(project, "after") or checksums(project, "after") != checksums(project, "before")
 
     fix = project.apply(title)

@@ -6,6 +6,8 @@
 
 mod linking;
 mod recorded;
+mod remedies;
+mod trainers;
 
 use std::fs;
 

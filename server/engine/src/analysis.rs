@@ -8,7 +8,7 @@ use crate::attribution::{self, Attribution, Fault, Job, Log};
 use crate::checks::{self, Finding};
 use crate::link::{self, Linked};
 use crate::proof::{self, Inquiry};
-use crate::report::{Confidence, Fix, Incident, Report};
+use crate::report::{Category, Confidence, Fix, Incident, Report};
 use crate::rules::{Captures, Catalogue};
 use crate::source::facts::Load;
 use crate::source::{Sources, Survey};
@@ -33,6 +33,22 @@ pub struct Inputs<'a> {
     pub one_job: bool,
     /// For an editor: a fault whose source has since been fixed is left out, not reported as a past failure.
     pub hide_fixed: bool,
+}
+
+impl<'a> Inputs<'a> {
+    pub(crate) fn inquiry(self, fault: Option<&'a Fault>, bases: &'a [PathBuf]) -> Inquiry<'a> {
+        let Inputs { catalogue, storage, path_mappings, working_directory, .. } = self;
+        Inquiry {
+            catalogue,
+            storage,
+            fault,
+            paths_in_source: &[],
+            bases,
+            path_mappings,
+            working_directory,
+            proven_by_source: false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -65,9 +81,8 @@ pub fn join(inputs: Inputs<'_>, attribution: &Attribution) -> Report {
             job.faults.iter().filter_map(|fault| joiner.logged_incident(job, fault, logged(job).unwrap_or(torch))),
         );
     }
-    incidents.extend(
-        checks::sweep(&survey, torch).into_iter().filter_map(|(finding, load)| joiner.source_incident(finding, load)),
-    );
+    let suspicions = checks::sweep(&survey, torch).into_iter().chain(checks::trainers::sweep(&survey, inputs));
+    incidents.extend(suspicions.filter_map(|(finding, load)| joiner.source_incident(finding, load)));
     incidents.retain(|incident| !inputs.ignored_rules.contains(&incident.rule));
 
     let mut notices = attribution.notices.clone();
@@ -88,7 +103,7 @@ struct Joiner<'a> {
 impl Joiner<'_> {
     fn logged_incident(&mut self, job: &Job, fault: &Fault, torch: TorchVersion) -> Option<Incident> {
         let bases: Vec<PathBuf> = job.directory.iter().cloned().chain(job.name.parent().map(Path::to_owned)).collect();
-        let with_nesting = proof::with_nesting(self.inquiry(Some(fault), &bases));
+        let with_nesting = proof::with_nesting(self.inputs.inquiry(Some(fault), &bases));
         let fault = with_nesting.as_ref().unwrap_or(fault);
         let Linked { mut locations, mut finding, load, evidence } =
             link::link(fault, &job.name, self.survey, self.inputs, torch);
@@ -166,21 +181,12 @@ impl Joiner<'_> {
         bases.extend(load.and_then(|load| load.occasion.script.parent()).map(Path::to_owned));
         bases.extend(self.inputs.roots.iter().cloned());
         let paths: Vec<String> = load.and_then(|load| load.path.glob()).into_iter().collect();
-        proof::examine(incident, Inquiry { paths_in_source: &paths, proven_by_source, ..self.inquiry(fault, &bases) });
-        drop_covered_advice(&mut incident.fixes);
-    }
-
-    fn inquiry<'a>(&'a self, fault: Option<&'a Fault>, bases: &'a [PathBuf]) -> Inquiry<'a> {
-        let Inputs { catalogue, storage, path_mappings, working_directory, .. } = self.inputs;
-        Inquiry {
-            catalogue,
-            storage,
-            fault,
-            paths_in_source: &[],
-            bases,
-            path_mappings,
-            working_directory,
-            proven_by_source: false,
+        proof::examine(
+            incident,
+            Inquiry { paths_in_source: &paths, proven_by_source, ..self.inputs.inquiry(fault, &bases) },
+        );
+        if incident.category == Category::Checkpoint {
+            drop_covered_advice(&mut incident.fixes);
         }
     }
 }

@@ -200,7 +200,10 @@ impl Editor {
         modules.dedup_by(|a, b| a.path() == b.path());
         let mut all = Vec::new();
         for module in &modules {
+            // An import goes before other new code that starts at the same place.
+            let code = std::mem::take(&mut self.replacements);
             self.write_imports(module)?;
+            self.replacements.extend(code);
             self.remove_orphaned_imports(module);
             let replacements = self.replacements_in(module)?;
             let edited = Module::new(module.path().to_owned(), apply(module.text(), &replacements).into());

@@ -27,8 +27,10 @@ pub struct Module {
 }
 
 impl Module {
+    /// A file of another language, such as a configuration, can be marked and edited but has no syntax.
     pub fn new(path: PathBuf, text: Arc<str>) -> Self {
-        Self { path, text, parsed: OnceLock::new() }
+        let is_python = path.extension().is_none_or(|extension| extension == "py");
+        Self { path, text, parsed: if is_python { OnceLock::new() } else { OnceLock::from((Suite::new(), None)) } }
     }
 
     pub fn path(&self) -> &Path {

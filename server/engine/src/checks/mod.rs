@@ -8,10 +8,12 @@ mod finding;
 pub mod keys;
 mod optimizers;
 pub mod rank_guard;
+pub mod remedies;
 mod shards;
 mod sizes;
 mod sweep;
 pub mod ties;
+pub mod trainers;
 mod ungathered;
 mod unpickling;
 

@@ -52,6 +52,9 @@ fn finding(group: &[&LoneCollective]) -> Finding {
 fn let_every_rank_call(editor: &mut Editor, group: &[&LoneCollective]) -> Option<()> {
     let (guard, scope) = (&group[0].guard, group[0].call.scope());
     let block = hoist::guard_statement(guard)?.site;
+    if let [lone @ LoneCollective { kind: CollectiveKind::TrainerSave, .. }] = group {
+        return hoist::move_out_of_guard(editor, &lone.call, guard);
+    }
     if group.iter().any(|lone| lone.kind != CollectiveKind::Gather) {
         let is_reached = |lone: &&LoneCollective| {
             block.contains(&lone.call) || lone.callers.iter().any(|caller| block.contains(caller))

@@ -175,7 +175,8 @@ fn convert_first(editor: &mut Editor, load: &Load, layout: Layout<'_>) -> Option
                     shape == (apply.keys.clone(), apply.model.prefix())
                 }))
     };
-    if !load.model_applies().all(fits) {
+    // Lightning needs more of its checkpoint than DCP holds.
+    if !load.model_applies().all(fits) || load.call.text().contains("load_from_checkpoint(") {
         return None;
     }
     let (statement, folder) = (simple_statement(&load.call)?, folder_read_by(editor, load)?);

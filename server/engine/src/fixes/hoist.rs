@@ -50,8 +50,12 @@ pub fn move_guard_into_callee(editor: &mut Editor, gathers: &[&Site], caller: &S
     }
     let dist = distributed(editor, first);
     editor.insert_before(first, &format!("if {dist}.get_rank() != 0:\n\treturn"))?;
+    move_out_of_guard(editor, caller, guard)
+}
 
-    let (block, call) = (guard_statement(guard)?, standalone(caller)?.site);
+/// Lets every rank make a call that begins or ends the guarded block.
+pub fn move_out_of_guard(editor: &mut Editor, call: &Site, guard: &RankGuard) -> Option<()> {
+    let (block, call) = (guard_statement(guard)?, standalone(call)?.site);
     if block.body == [call.clone()] {
         return remove_guard(editor, guard);
     }

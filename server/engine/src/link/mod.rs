@@ -8,7 +8,7 @@ use firstfault_python::{Site, StatementKind};
 
 use crate::analysis::Inputs;
 use crate::attribution::Fault;
-use crate::checks::{Case, Finding, keys, rank_guard};
+use crate::checks::{Case, Finding, keys, rank_guard, remedies, trainers};
 use crate::fixes::source_text;
 use crate::report::{Category, Confidence, Location, LocationRole};
 use crate::source::Survey;
@@ -44,7 +44,7 @@ pub fn link<'a>(fault: &Fault, log: &Path, survey: &'a Survey, inputs: Inputs<'_
             _ => {}
         }
     }
-    let Some(deepest) = frames.first() else { return without_frames(fault, survey, torch) };
+    let Some(deepest) = frames.first() else { return without_frames(fault, survey, inputs, torch) };
     let label = frame_label(fault, deepest);
     let frame = Location {
         role: LocationRole::Frame,
@@ -61,6 +61,8 @@ pub fn link<'a>(fault: &Fault, log: &Path, survey: &'a Survey, inputs: Inputs<'_
     let saves = survey.facts.saves.iter().filter(|save| save.conversion.is_none() && save.call.overlaps(&deepest.line));
     if let Some(finding) = hang_at(fault, survey, Some(&deepest.line)) {
         linked.finding = Some(finding);
+    } else if let Some(finding) = trainers::explain(fault, Some(&deepest.line), load, survey, inputs) {
+        (linked.finding, linked.load) = (Some(finding), load);
     } else if let Some(load) = load {
         explain_load(&mut linked, fault, load, survey, torch);
     } else if let Some(save) = best_by_callers(saves, |save| &save.occasion, &frames) {
@@ -73,6 +75,8 @@ pub fn link<'a>(fault: &Fault, log: &Path, survey: &'a Survey, inputs: Inputs<'_
         linked.finding = keys::logged_renaming(fault, &deepest.line);
         linked.finding.iter_mut().filter(|_| linked.load.is_some()).for_each(|finding| finding.locations.clear());
     }
+    let lines: Vec<&Site> = frames.iter().map(|frame| &frame.line).collect();
+    linked.finding = linked.finding.or_else(|| remedies::find(fault, &lines, &inputs.sources.project));
     if !deepest.is_confirmed {
         linked.finding.take_if(|finding| !finding.is_certain);
     }
@@ -104,8 +108,9 @@ impl Linked<'_> {
 }
 
 /// A pasted message or a library's report has no frames. It is joined to the one load that is sure to cause it.
-fn without_frames<'a>(fault: &Fault, survey: &'a Survey, torch: TorchVersion) -> Linked<'a> {
-    let mut linked = Linked { finding: hang_at(fault, survey, None), ..Linked::default() };
+fn without_frames<'a>(fault: &Fault, survey: &'a Survey, inputs: Inputs<'_>, torch: TorchVersion) -> Linked<'a> {
+    let finding = hang_at(fault, survey, None).or_else(|| trainers::explain(fault, None, None, survey, inputs));
+    let mut linked = Linked { finding, ..Linked::default() };
     if linked.finding.is_none() && fault.incident.category == Category::Checkpoint {
         let explained = survey.facts.loads.iter().map(|load| {
             let mut candidate = Linked::default();

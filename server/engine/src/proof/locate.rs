@@ -11,15 +11,19 @@ pub(super) fn candidates(inquiry: &Inquiry<'_>) -> Vec<PathBuf> {
     let in_log = inquiry.fault.and_then(|fault| fault.captures.get("path"));
     let mut found = Vec::new();
     for named in in_log.into_iter().chain(inquiry.paths_in_source).filter(|named| !named.is_empty()) {
-        let spellings = local_spellings(&named.replace('\\', "/"), inquiry);
-        let existing = spellings.iter().map(|path| matching(path, inquiry)).find(|paths| !paths.is_empty());
-        for path in existing.into_iter().flatten() {
+        for path in existing(named, inquiry) {
             if !found.contains(&path) && found.len() < MOST_CANDIDATES {
                 found.push(path);
             }
         }
     }
     found
+}
+
+/// What is here under one name, which may have `*` in it.
+pub(crate) fn existing(named: &str, inquiry: &Inquiry<'_>) -> Vec<PathBuf> {
+    let spellings = local_spellings(&named.replace('\\', "/"), inquiry);
+    spellings.iter().map(|path| matching(path, inquiry)).find(|paths| !paths.is_empty()).unwrap_or_default()
 }
 
 fn local_spellings(named: &str, inquiry: &Inquiry<'_>) -> Vec<PathBuf> {

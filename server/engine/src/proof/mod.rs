@@ -4,7 +4,7 @@
 //! a diagnosis only where it fits the error, and is otherwise just described.
 
 mod cache;
-mod locate;
+pub(crate) mod locate;
 mod recovery;
 mod verdict;
 mod weights;
@@ -160,7 +160,7 @@ fn inspect_command(path: &str) -> Option<String> {
 }
 
 impl Inquiry<'_> {
-    fn show(&self, path: &Path) -> String {
+    pub(crate) fn show(&self, path: &Path) -> String {
         let relative = path.strip_prefix(self.working_directory).unwrap_or(path);
         if relative.as_os_str().is_empty() { ".".to_owned() } else { relative.display().to_string() }
     }

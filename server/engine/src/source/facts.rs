@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use firstfault_python::{Site, Time};
 
 use super::path_pattern::PathPattern;
+use super::trainers::TrainerSave;
 
 #[derive(Debug, Default)]
 pub struct Facts {
@@ -13,6 +14,7 @@ pub struct Facts {
     pub loads: Vec<Load>,
     pub lone_collectives: Vec<LoneCollective>,
     pub size_wrapped_models: Vec<SizeWrappedModel>,
+    pub trainer_saves: Vec<TrainerSave>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -255,6 +257,8 @@ pub enum CollectiveKind {
     Gather,
     DcpSave,
     DcpLoad,
+    /// A save by Trainer, accelerate or Lightning, which picks the rank that writes.
+    TrainerSave,
 }
 
 #[derive(Clone, Debug)]

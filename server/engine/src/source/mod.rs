@@ -3,11 +3,13 @@
 //! Each script is traced by the Python crate, [`extract`] reads the trace with PyTorch's meaning into [`facts`], and a
 //! [`Survey`] pairs each load with the saves that may have written its file.
 
+pub(crate) mod calls;
 mod extract;
 pub(crate) mod facts;
 mod launches;
 pub(crate) mod path_pattern;
 mod survey;
+pub(crate) mod trainers;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -61,6 +63,10 @@ impl Sources {
 
     pub fn text(&self, path: &Path) -> Option<&Arc<str>> {
         self.project.get(path).map(|module| module.text()).or_else(|| self.configs.get(path))
+    }
+
+    pub(crate) fn mentions(&self, text: &str) -> bool {
+        self.project.modules().map(|module| module.text()).chain(self.configs.values()).any(|file| file.contains(text))
     }
 
     /// Notes whether the source accounts for a fault now, and tells whether it did before and no longer does.

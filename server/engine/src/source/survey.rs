@@ -1,5 +1,6 @@
 //! The facts of the whole workspace, and which save wrote the file that a load reads.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::Path;
@@ -12,9 +13,11 @@ use rayon::prelude::*;
 use super::extract::{self, Extracted};
 use super::facts::{Content, Facts, Form, Format, Load, Save};
 use super::path_pattern::{Likeness, PathPattern, Spelled};
+use super::trainers::TrainerSave;
+use super::trainers::configs::Configs;
 use super::{Sources, launches};
 
-const LIBRARIES: [&str; 12] = [
+pub(super) const LIBRARIES: [&str; 12] = [
     "torch",
     "transformers",
     "accelerate",
@@ -39,6 +42,8 @@ static CHECKPOINT_WORDS: LazyLock<AhoCorasick> = LazyLock::new(|| {
         "save_pretrained(",
         "save_file(",
         "save_checkpoint(",
+        "save_state(",
+        "save_model(",
         "size_based_auto",
     ];
     AhoCorasick::new(words).expect("a few short literals")
@@ -66,18 +71,21 @@ impl Survey {
     pub fn of(sources: &Sources) -> Self {
         let mut facts = Facts::default();
         let mut conversions = Vec::new();
+        let configs = LazyCell::new(|| Configs::of(sources));
         for traced in trace_scripts(sources) {
             let Extracted { facts: own, conversions: converted } = &traced.extracted;
             let script = traced.modules[0].path();
-            let has_paths = !own.saves.is_empty() || !own.loads.is_empty();
+            let has_paths = !own.saves.is_empty() || !own.loads.is_empty() || !own.trainer_saves.is_empty();
             let options = if has_paths { launches::options_for(script, sources) } else { Default::default() };
             facts.saves.extend(own.saves.iter().map(|save| Save { path: save.path.under(&options), ..save.clone() }));
             facts.loads.extend(own.loads.iter().map(|load| Load { path: load.path.under(&options), ..load.clone() }));
             facts.lone_collectives.extend(own.lone_collectives.iter().cloned());
+            facts.trainer_saves.extend(own.trainer_saves.iter().map(|save| save.as_launched(&options, &configs)));
             facts.size_wrapped_models.extend(own.size_wrapped_models.iter().cloned());
             conversions
                 .extend(converted.iter().map(|it| (it.call.clone(), it.from.under(&options), it.to.under(&options))));
         }
+        facts.lone_collectives.extend(facts.trainer_saves.iter().filter_map(TrainerSave::lone_collective));
         for (call, from, to) in conversions {
             let is_source =
                 |save: &&Save| save.format == Format::Dcp && save.path.likeness(&from) >= Likeness::Probable;

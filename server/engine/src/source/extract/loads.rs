@@ -50,6 +50,9 @@ impl<'p> Reader<'_, 'p> {
             Some(Api::TorchLoad) => (Format::Torch, call.argument(0, "f")),
             Some(Api::LoadFile) => (Format::Safetensors, call.argument(0, "filename")),
             Some(Api::DcpLoad) => (Format::Dcp, call.keyword("checkpoint_id").or(call.argument(1, "storage_reader"))),
+            _ if self.trace.name(call.callee) == Some("load_from_checkpoint") => {
+                (Format::Torch, call.argument(0, "checkpoint_path"))
+            }
             _ => {
                 let class =
                     self.trace.external(call.callee)?.strip_prefix("transformers.")?.strip_suffix(".from_pretrained");

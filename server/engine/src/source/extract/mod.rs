@@ -12,6 +12,7 @@ mod paths;
 mod ranks;
 mod saves;
 mod settings;
+mod trainers;
 
 use firstfault_python::{Call, Site, Time, Trace, Value, ValueId};
 
@@ -48,6 +49,7 @@ pub fn extract(trace: &Trace<'_>) -> Extracted {
         loads: reader.loads(),
         lone_collectives: trace.calls().filter_map(|(time, call)| reader.lone_collective(time, call)).collect(),
         size_wrapped_models: reader.size_wrapped_models(),
+        trainer_saves: trace.calls().filter_map(|(time, call)| reader.trainer_save(time, call)).collect(),
     };
     Extracted { facts, conversions: conversions.collect() }
 }

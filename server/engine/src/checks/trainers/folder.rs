@@ -1,0 +1,109 @@
+//! Which checkpoint a load's path points into, and what that checkpoint holds on this machine.
+
+use std::path::{Path, PathBuf};
+
+use firstfault_checkpoint::EntryKind;
+
+use crate::analysis::Inputs;
+use crate::attribution::Fault;
+use crate::proof::locate;
+use crate::source::path_pattern::PathPattern;
+use crate::source::trainers::Layout;
+
+pub const MODEL_SHARDS: &str = "pytorch_model_fsdp_0";
+/// What accelerate writes in the place of [`MODEL_SHARDS`] when the type is full.
+pub const FULL_MODEL: &str = "pytorch_model_fsdp.bin";
+const WEIGHT_FILES: [&str; 6] = [
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+    "adapter_model.safetensors",
+    FULL_MODEL,
+];
+
+pub struct Wanted {
+    pub folder: PathPattern,
+    /// The rest of the path, if it names something inside the folder.
+    pub member: Option<String>,
+}
+
+impl Wanted {
+    /// `None` for the other files of a checkpoint, which are whole under any type.
+    pub fn by(path: &PathPattern) -> Option<Self> {
+        let spelling = path.glob().unwrap_or_default();
+        let names: Vec<&str> = spelling.split('/').collect();
+        let inside = names.iter().position(|name| *name == MODEL_SHARDS || WEIGHT_FILES.contains(name));
+        let Some(inside) = inside else {
+            let is_other_file = [".pt", ".pth", ".bin", ".json", ".pkl"].iter().any(|end| spelling.ends_with(end));
+            let is_in_step =
+                names.iter().rev().nth(1).is_some_and(|folder| is_step(folder) || folder.ends_with(".ckpt"));
+            return (!is_other_file || !is_in_step).then(|| Self { folder: path.clone(), member: None });
+        };
+        let folder = names[inside..].iter().try_fold(path.clone(), |path, _| path.parent())?;
+        Some(Self { folder, member: Some(names[inside..].join("/")) })
+    }
+
+    /// The path is named as only these libraries name things.
+    pub fn has_telling_name(&self) -> bool {
+        let spelling = self.folder.glob().unwrap_or_default();
+        self.member.as_ref().is_some_and(|member| member.contains("fsdp"))
+            || spelling.ends_with(".ckpt")
+            || spelling.rsplit('/').next().is_some_and(is_step)
+    }
+}
+
+fn is_step(name: &str) -> bool {
+    name.strip_prefix("checkpoint-").is_some_and(|step| step == "*" || step.parse::<u64>().is_ok())
+}
+
+/// For a message or a command, with a word in capitals for what the user must fill in.
+pub fn spell(folder: &PathPattern) -> String {
+    let glob = folder.glob().unwrap_or_else(|| "CHECKPOINT".to_owned());
+    glob.replace("checkpoint-*", "checkpoint-STEP").replace("*/", "FOLDER/").replace('*', "NAME")
+}
+
+pub enum Holds {
+    /// With the checkpoint's path, as the user would type it.
+    Shards(String, Layout),
+    Weights,
+    Neither,
+    Absent,
+}
+
+impl Holds {
+    pub fn into_shards(self) -> Option<(String, Layout)> {
+        if let Self::Shards(folder, layout) = self { Some((folder, layout)) } else { None }
+    }
+}
+
+pub struct Disk<'a> {
+    inputs: Inputs<'a>,
+    fault: Option<&'a Fault>,
+    bases: Vec<PathBuf>,
+}
+
+impl<'a> Disk<'a> {
+    pub fn new(inputs: Inputs<'a>, fault: Option<&'a Fault>, script_folder: Option<&Path>) -> Self {
+        let bases = script_folder.map(Path::to_owned).into_iter().chain(inputs.roots.iter().cloned()).collect();
+        Self { inputs, fault, bases }
+    }
+
+    /// Of the folders that fit a pattern, the newest step whose save finished answers.
+    pub fn holds(&self, folder: &PathPattern) -> Holds {
+        let (inquiry, storage) = (self.inputs.inquiry(self.fault, &self.bases), self.inputs.storage);
+        let found = folder.glob().map(|glob| locate::existing(&glob, &inquiry)).unwrap_or_default();
+        let telling = found.iter().find_map(|folder| {
+            let has = |name: &str| storage.kind(&folder.join(name)).is_ok();
+            if storage.kind(folder).ok()? != EntryKind::Directory || WEIGHT_FILES.iter().any(|name| has(name)) {
+                Some(Holds::Weights)
+            } else if has(&format!("{MODEL_SHARDS}/.metadata")) {
+                Some(Holds::Shards(inquiry.show(folder), Layout::Accelerate))
+            } else {
+                let layout = Layout::Lightning { package: "lightning.fabric" };
+                (has(".metadata") && has("meta.pt")).then(|| Holds::Shards(inquiry.show(folder), layout))
+            }
+        });
+        telling.unwrap_or(if found.is_empty() { Holds::Absent } else { Holds::Neither })
+    }
+}

@@ -1,0 +1,18 @@
+"""No code fix goes without a run that proves it."""
+
+import re
+
+import test_programs
+import test_recorded
+from harness import TESTS
+
+# The start of each title that the engine spells out, up to its first placeholder.
+TITLE = re.compile(r'Proposal::new\(\s*(?:format!\()?"((?:[^"\\{]|\\.)+)')
+
+
+def test_every_fix_in_the_engine_has_a_program():
+    sources = (TESTS.parent / "server/engine/src").rglob("*.rs")
+    offered = {title.replace('\\"', '"') for source in sources for title in TITLE.findall(source.read_text())}
+    proven = [row[-1] for row in test_programs.FIXES + test_recorded.FIXES]
+    assert offered
+    assert [title for title in offered if not any(other.startswith(title) for other in proven)] == []

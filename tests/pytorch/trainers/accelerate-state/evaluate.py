@@ -1,0 +1,6 @@
+import torch
+from tiny import Net, assert_identical, weights
+
+model = Net()
+model.load_state_dict(torch.load("out/pytorch_model.bin"))
+assert_identical(weights(model), torch.load("trained.pt"))
