@@ -8,13 +8,13 @@ import shutil
 import pytest
 
 FIXES = [
-    ("activation-checkpoint-prefix", 'Strip "_checkpoint_wrapped_module." from the keys'),
-    ("compile-orig-mod-prefix", 'Strip "_orig_mod." from the keys'),
+    ("activation-checkpoint-prefix", "Strip `_checkpoint_wrapped_module.` from the keys"),
+    ("compile-orig-mod-prefix", "Strip `_orig_mod.` from the keys"),
     ("compile-orig-mod-prefix", "Save the unwrapped model"),
     ("dcp-load-never-applied", "Apply the loaded state"),
     ("dcp-missing-key-new-layer", "Load the layers that were saved"),
     ("dcp-optimizer-not-restored", "Use get_optimizer_state_dict and set_optimizer_state_dict"),
-    ("ddp-checkpoint-into-plain", 'Strip "module." from the keys'),
+    ("ddp-checkpoint-into-plain", "Strip `module.` from the keys"),
     ("ddp-checkpoint-into-plain", "Save the unwrapped model"),
     ("fsdp-dcp-dir-torch-load", "Use DCP load"),
     ("fsdp-distcp-file-torch-load", "Use DCP load"),
@@ -36,9 +36,9 @@ FIXES = [
     ("fsdp2-rank0-file-loaded-by-all", "Switch to FULL_STATE_DICT"),
     ("lightning-nested-state-dict", 'Load the weights under "state_dict", with the keys renamed'),
     ("peft-base-model-prefix", "Merge the adapter before saving"),
-    ("plain-checkpoint-into-ddp", 'Match the model\'s "module." prefix'),
+    ("plain-checkpoint-into-ddp", "Match the model's `module.` prefix"),
     ("safetensors-shared-tensors", "Use save_model and load_model"),
-    ("strict-false-loads-nothing", 'Strip "module." from the keys'),
+    ("strict-false-loads-nothing", "Strip `module.` from the keys"),
     ("t5-sharded-dcp-nesting", 'Ask for the weights under "model"'),
     ("t5-tied-weights-safetensors", "Use load_model"),
     ("t5-tied-weights-split-by-wrap", "Wrap by T5Block"),
