@@ -16,7 +16,7 @@ pub fn fold<'a, T: Clone + Eq + Hash>(items: impl IntoIterator<Item = (&'a str, 
 }
 
 fn fold_number<T: Clone + Eq + Hash>(rows: &[(String, T)], nth: usize) -> Vec<(String, T)> {
-    let mut groups: Vec<((&str, &str, &T), Vec<u32>)> = Vec::new();
+    let mut groups: Vec<(_, Vec<u32>)> = Vec::new();
     let mut positions = HashMap::new();
     for (key, details) in rows {
         match split_at_number(key, nth) {

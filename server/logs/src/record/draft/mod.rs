@@ -124,7 +124,9 @@ impl Draft {
         if self.record.garbled {
             let mut exceptions = std::mem::take(&mut self.record.exceptions);
             overlap::deal_frames(&self.frames, &mut exceptions);
-            done.extend(exceptions.into_iter().map(|one| Record { exceptions: vec![one], ..self.record.clone() }));
+            // Each becomes a record of its own, in which the index of its parent would mean nothing.
+            let alone = exceptions.into_iter().map(|one| Exception { parent: None, ..one });
+            done.extend(alone.map(|one| Record { exceptions: vec![one], ..self.record.clone() }));
             return;
         }
         self.merge_repeat();
