@@ -2,7 +2,8 @@
 
 use std::io::{self, Cursor, Read};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 use std::time::SystemTime;
 
 use firstfault_engine::attribution::Log;
@@ -13,6 +14,9 @@ use super::{Disk, run_info};
 
 /// Small enough to stay in the processor's cache between the read and the search.
 const CHUNK_BYTES: usize = 128 << 10;
+/// A short log is done before a thread would pay for itself.
+const CHUNKS_BEFORE_READING_AHEAD: usize = 64;
+const CHUNKS_READ_AHEAD: usize = 16;
 
 pub struct ScannedLog {
     pub log: Log,
@@ -40,18 +44,54 @@ pub fn scan_log(path: &Path, catalogue: &Arc<Catalogue>, progress: &indicatif::P
 pub fn scan_stream(name: &Path, stream: impl Read + Send, catalogue: &Arc<Catalogue>) -> io::Result<ScannedLog> {
     let mut text = decompressed(stream)?;
     let mut scan = LogScan::new(Arc::clone(catalogue));
-    let mut chunk = vec![0; CHUNK_BYTES];
-    let cut_short = loop {
-        match text.read(&mut chunk) {
-            Ok(0) => break None,
-            Ok(len) => scan.feed(&chunk[..len]),
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            Err(error) => break Some(error),
-        }
-    };
+    let cut_short = feed(&mut text, &mut scan).err();
     let findings = Arc::new(scan.finish());
     let log = Log { path: name.to_owned(), modified: Some(SystemTime::now()), findings, run: None };
     Ok(ScannedLog { log, cut_short })
+}
+
+fn feed(text: &mut (impl Read + Send), scan: &mut LogScan) -> io::Result<()> {
+    let mut chunk = vec![0; CHUNK_BYTES];
+    for _ in 0..CHUNKS_BEFORE_READING_AHEAD {
+        match read_some(text, &mut chunk)? {
+            0 => return Ok(()),
+            len => scan.feed(&chunk[..len]),
+        }
+    }
+    feed_reading_ahead(text, scan)
+}
+
+/// Reading a byte takes as long as searching it, so a second thread reads while this one searches.
+fn feed_reading_ahead(text: &mut (impl Read + Send), scan: &mut LogScan) -> io::Result<()> {
+    thread::scope(|scope| {
+        let (give_filled, filled) = mpsc::channel();
+        let (give_back, emptied) = mpsc::channel();
+        let fresh = (0..CHUNKS_READ_AHEAD).map(|_| vec![0; CHUNK_BYTES]);
+        thread::Builder::new().spawn_scoped(scope, move || {
+            for mut chunk in fresh.chain(emptied) {
+                let read = read_some(text, &mut chunk);
+                let is_last = !matches!(read, Ok(1..));
+                if give_filled.send((chunk, read)).is_err() || is_last {
+                    break;
+                }
+            }
+        })?;
+        for (chunk, read) in filled {
+            scan.feed(&chunk[..read?]);
+            // The reader is gone once it has met the end.
+            give_back.send(chunk).ok();
+        }
+        Ok(())
+    })
+}
+
+fn read_some(text: &mut impl Read, chunk: &mut [u8]) -> io::Result<usize> {
+    loop {
+        match text.read(chunk) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            read => return read,
+        }
+    }
 }
 
 /// Goes by the leading bytes, since a pipe has no name and downloads are often misnamed.

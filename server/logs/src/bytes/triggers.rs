@@ -15,7 +15,7 @@ const BLOCK: usize = 4;
 /// What healthy training logs are full of. A literal is anchored on words that this lacks, where it has any.
 const EVERYDAY_TEXT: &str = "[rank0]: - train - INFO - [INFO] DEBUG WARNING step: iteration Epoch epoch: batch \
     {'loss': loss= loss: lm loss 'learning_rate': learning rate: lr= grad_norm: grad norm: accuracy memory: GiB(       \
-    | elapsed time per iteration (ms): consumed samples: tokens global size: number of nan iterations: skipped it/s, \
+    | tokens/s Training ReduceScatter: pretrain | elapsed time per iteration (ms): consumed samples: tokens global size: number of nan iterations: skipped it/s, \
     NCCL INFO AllReduce: AllGather: opCount sendbuff 0x7f00 recvbuff count datatype stream comm [nranks= root 0000 \
     training eval model node- to the of in for with and is ====---- ....";
 
