@@ -55,8 +55,11 @@ export class Editor {
   }
 
   async command(title: string): Promise<void> {
-    await this.page.keyboard.press("F1");
-    await this.pick(`>${title}`, title);
+    // The palette closes when an editor that is still opening takes the focus.
+    await expect(async () => {
+      await this.page.keyboard.press("F1");
+      await this.pick(`>${title}`, title, 20_000);
+    }).toPass({ timeout: 120_000 });
   }
 
   async open(file: string): Promise<void> {
@@ -66,10 +69,10 @@ export class Editor {
   }
 
   /** Types in the quick input, and takes the first entry that shows `entry`. */
-  async pick(text: string, entry: string): Promise<void> {
+  async pick(text: string, entry: string, timeout?: number): Promise<void> {
     const widget = this.page.locator(".quick-input-widget");
-    await widget.locator(".quick-input-box input").fill(text);
-    await widget.locator(".monaco-list-row", { hasText: entry }).first().click();
+    await widget.locator(".quick-input-box input").fill(text, { timeout });
+    await widget.locator(".monaco-list-row", { hasText: entry }).first().click({ timeout });
   }
 
   async openTerminal(): Promise<void> {

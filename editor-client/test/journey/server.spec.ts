@@ -21,6 +21,7 @@ test("a workspace's server path waits for trust, and a missing server says what 
   // Only the running server knows of diagnosed text, so its loss shows that the server is a new one.
   await editor.setClipboard(outOfMemoryLog(8, 5).replaceAll("pretrain.py", "finetune.py"));
   await editor.command("firstfault: Diagnose Clipboard");
+  await expect(editor.report.locator(".root")).toContainText("rank 5");
   await expect(editor.status).toHaveText(/2 failures/);
   await editor.command("firstfault: Restart Server");
   await expect(editor.status).toHaveText(/1 failure/);
