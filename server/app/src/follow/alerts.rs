@@ -39,16 +39,23 @@ impl Alert {
     }
 }
 
-#[derive(Default)]
 pub struct Alerts {
     /// When each failed job is to be announced. `None` once it was, and for one that had failed before we looked.
     failed: HashMap<PathBuf, Option<Instant>>,
     /// The messages of the failures that were announced lately.
     recent: HashMap<String, Instant>,
     silent: HashSet<PathBuf>,
+    /// When jobs were last checked for silence, and the soonest that one could then fall silent.
+    silence_checked: Instant,
+    silence_due: Option<Instant>,
 }
 
 impl Alerts {
+    pub fn new() -> Self {
+        let (failed, recent, silent, silence_due) = Default::default();
+        Self { failed, recent, silent, silence_checked: Instant::now(), silence_due }
+    }
+
     pub fn observe(&mut self, verdict: &Verdict, logs: &Logs) {
         let is_live = |job: &JobSummary| job.logs.iter().any(|log| logs.pace(log).is_some());
         let failed = verdict.jobs.iter().filter(|job| job.outcome == Outcome::Failed).map(|job| {
@@ -87,16 +94,35 @@ impl Alerts {
                 alerts.push(Alert::Failed { job: job.clone() });
             }
         }
-        let mut wakes: Vec<_> = self.failed.values().flatten().copied().collect();
+        let is_due = self.next_silence_check(shortest_silence).is_some_and(|check| check <= now);
+        if is_due || !self.silent.is_empty() {
+            let is_running = |job: &&JobSummary| job.outcome == Outcome::Open && !job.has_exited() && !has_ended(job);
+            alerts.extend(self.check_silence(verdict.jobs.iter().filter(is_running), logs, shortest_silence));
+        }
+        (alerts, self.failed.values().flatten().copied().chain(self.next_silence_check(shortest_silence)).min())
+    }
 
+    /// A check walks every job, and what is written after one cannot have fallen silent before `shortest` has passed.
+    fn next_silence_check(&self, shortest: Option<Duration>) -> Option<Instant> {
+        let routine = self.silence_checked + shortest?;
+        Some(self.silence_due.map_or(routine, |due| due.min(routine)))
+    }
+
+    fn check_silence<'a>(
+        &mut self,
+        running: impl Iterator<Item = &'a JobSummary>,
+        logs: &Logs,
+        shortest: Option<Duration>,
+    ) -> Vec<Alert> {
+        let now = Instant::now();
+        let (mut alerts, mut deadlines) = (Vec::new(), Vec::new());
         let mut were_silent = std::mem::take(&mut self.silent);
-        let is_running = |job: &&JobSummary| job.outcome == Outcome::Open && !job.has_exited() && !has_ended(job);
-        for job in verdict.jobs.iter().filter(is_running) {
+        for job in running {
             let paces = || job.logs.iter().filter_map(|log| logs.pace(log));
-            let patience = paces().filter_map(|pace| pace.patience(shortest_silence?)).min();
+            let patience = paces().filter_map(|pace| pace.patience(shortest?)).min();
             let Some((last, patience)) = paces().map(|pace| pace.last_write()).max().zip(patience) else { continue };
             if now - last < patience {
-                wakes.push(last + patience);
+                deadlines.push(last + patience);
                 continue;
             }
             self.silent.insert(job.name.clone());
@@ -104,7 +130,8 @@ impl Alerts {
                 alerts.push(Alert::Silent { job: job.name.clone(), quiet_for: now - last });
             }
         }
+        (self.silence_checked, self.silence_due) = (now, deadlines.into_iter().min());
         alerts.extend((!were_silent.is_empty()).then_some(Alert::Resumed));
-        (alerts, wakes.into_iter().min())
+        alerts
     }
 }

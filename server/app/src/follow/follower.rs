@@ -81,7 +81,7 @@ impl Follower {
             streams: Streams::default(),
             overlay: Overlay::default(),
             dismissals: Dismissals::default(),
-            alerts: Alerts::default(),
+            alerts: Alerts::new(),
             verdict: Verdict::default(),
             log_snapshots: None,
             agenda: Agenda::default(),

@@ -38,10 +38,12 @@ impl Settings {
     }
 
     pub fn options(&self) -> Options {
-        const LONGEST_SILENCE_MINUTES: f64 = 1e6;
+        const SILENCE_MINUTES: std::ops::RangeInclusive<f64> = 0.01..=1e6;
         let defaults = Options::default();
         let silence = |minutes: f64| {
-            (minutes > 0.0).then(|| Duration::from_secs_f64(minutes.min(LONGEST_SILENCE_MINUTES) * 60.0))
+            (minutes > 0.0).then(|| {
+                Duration::from_secs_f64(minutes.clamp(*SILENCE_MINUTES.start(), *SILENCE_MINUTES.end()) * 60.0)
+            })
         };
         Options {
             max_jobs: self.max_jobs.unwrap_or(defaults.max_jobs).max(1),
