@@ -17,6 +17,9 @@ pub struct ValueId(pub(crate) usize);
 /// An index into [`Trace::events`].
 pub type Time = usize;
 
+/// A key of a dictionary, or the name of a keyword argument, and its value.
+pub type Entry = (Rc<str>, ValueId);
+
 /// A borrowed [`Site`].
 #[derive(Clone, Copy, Debug)]
 pub struct Span<'p> {
@@ -159,7 +162,7 @@ pub struct Context<'p> {
 pub struct Call<'p> {
     pub callee: ValueId,
     pub positional: Vec<ValueId>,
-    pub keywords: Vec<(Rc<str>, ValueId)>,
+    pub keywords: Vec<Entry>,
     /// There are `*` or `**` arguments of unknown content.
     pub has_unknown_arguments: bool,
     pub span: Span<'p>,
@@ -298,9 +301,9 @@ impl<'p> Trace<'p> {
     }
 
     /// What a dictionary held when the event at `time` began, and whether that is all of it.
-    pub fn entries(&self, id: ValueId, time: Time) -> Option<(Vec<(Rc<str>, ValueId)>, bool)> {
+    pub fn entries(&self, id: ValueId, time: Time) -> Option<(Vec<Entry>, bool)> {
         let dictionary = self.dictionaries.get(&id)?;
-        let mut entries: Vec<(Rc<str>, ValueId)> = Vec::new();
+        let mut entries: Vec<Entry> = Vec::new();
         for (_, key, value) in dictionary.writes.iter().take_while(|(written, ..)| *written <= time) {
             entries.retain(|(existing, _)| existing != key);
             entries.extend(value.map(|value| (key.clone(), value)));
