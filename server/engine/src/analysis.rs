@@ -8,7 +8,7 @@ use crate::attribution::{self, Attribution, Fault, Job, Log};
 use crate::checks::{self, Finding};
 use crate::link::{self, Linked};
 use crate::proof::{self, Inquiry};
-use crate::report::{Category, Confidence, Fix, Incident, Report};
+use crate::report::{Category, Confidence, Fix, Incident, Report, Severity};
 use crate::rules::{Captures, Catalogue};
 use crate::source::facts::Load;
 use crate::source::{Sources, Survey};
@@ -126,6 +126,11 @@ impl Joiner<'_> {
         }
         incident.locations = locations;
         incident.evidence.extend(evidence);
+        if !is_still_proven && self.has_passed_since(job) {
+            incident.severity = Severity::Info;
+            incident.evidence.push("a newer run of this command succeeded".to_owned());
+            return Some(incident);
+        }
 
         self.examine(&mut incident, Some(fault), load, bases, is_proven);
         Some(incident)
@@ -143,6 +148,13 @@ impl Joiner<'_> {
             (finding.cause, finding.locations, Confidence::Likely);
         self.examine(&mut incident, None, load, Vec::new(), true);
         Some(incident)
+    }
+
+    /// Only a watched run has an exit code to go by.
+    fn has_passed_since(&self, job: &Job) -> bool {
+        let run_of = |name: &PathBuf| self.inputs.logs.iter().find(|log| log.path == *name)?.run.as_ref();
+        let runs = run_of(&job.name).zip(job.superseded_by.as_ref().and_then(run_of));
+        runs.is_some_and(|(failed, newer)| newer.exit_code == Some(0) && newer.command == failed.command)
     }
 
     fn is_reported(&self, finding: &Finding) -> bool {

@@ -102,7 +102,8 @@ impl<'a> Case<'a> {
                 .get(&ending.place.log)
                 .map_or(ending.rank.is_none() && !watchdogs.is_empty(), |&line| line < ending.place.at.line);
             let is_victim = ending.rank.is_some_and(|rank| self.victims.contains(&rank));
-            ending.exit.code < 0 && !ending.solicited && !is_victim && !(ending.exit.code == -6 && follows_watchdog)
+            let is_watchdog_abort = ending.exit.code == -6 && follows_watchdog;
+            ending.exit.code < 0 && !ending.solicited && !is_victim && !is_watchdog_abort
         };
         // A launcher's own death follows from its workers'.
         let has_inner = self.endings.iter().any(|ending| ending.exit.launcher.is_per_node());

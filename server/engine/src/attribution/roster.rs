@@ -9,6 +9,8 @@ use firstfault_logs::{Owner, Writer};
 use super::grouping::Member;
 use crate::scan::{Exit, Fact, Finding, Launcher, Noted};
 
+type HostAndRank = (Option<Box<str>>, u32);
+
 /// No node has more workers, so a larger job has several nodes, and a larger number is not a local rank.
 const MOST_PER_NODE: u32 = 16;
 const USUAL_PER_NODE: u32 = 8;
@@ -26,7 +28,7 @@ pub(super) struct Roster {
     first_ranks: HashMap<Node, Option<u32>>,
     /// The same, if the job has just one launcher.
     only_first_rank: Option<u32>,
-    by_pid: HashMap<u32, Vec<(Option<Box<str>>, u32)>>,
+    by_pid: HashMap<u32, Vec<HostAndRank>>,
     hosts: HashMap<u32, String>,
     tasks_are_ranks: bool,
     /// No process group smaller than the world shows itself.

@@ -5,7 +5,7 @@ use firstfault_python::{Editor, Site, StatementKind};
 use super::finding::nesting;
 use super::{Case, Check, Finding, place};
 use crate::fixes::dcp::DCP;
-use crate::fixes::{Proposal, STATE_DICT_API, is_name, nest, standalone, subscripts};
+use crate::fixes::{Proposal, STATE_DICT_API, is_name, nest, reusable_receiver, standalone, subscripts};
 use crate::source::facts::{Content, Format, Load, WeightSource, Weights, WrapperKind};
 
 const MISSING_KEY: &[&str] = &["Missing key in checkpoint", "KeyError"];
@@ -130,7 +130,7 @@ fn apply_after_load(editor: &mut Editor, load: &Load, weights: &Weights, keys: &
                 taken.argument(0, "model")?.text()
             )
         }
-        WeightSource::StateDict => format!("{}.load_state_dict({state})", taken.receiver?.text()),
+        WeightSource::StateDict => format!("{}.load_state_dict({state})", reusable_receiver(&weights.taken)?.text()),
         _ => return None,
     };
     let ended_block = weights.setting.call.as_ref().filter(|setting| {

@@ -53,8 +53,11 @@ impl Finding {
     pub fn mark_transfer(locations: &mut Vec<Location>, load: Option<&Load>, saves: &[&Save]) {
         let own = std::mem::take(locations);
         if let Some(load) = load {
+            // The call that a check singles out leads.
+            locations.extend(own.iter().filter(|location| location.role == LocationRole::Load).cloned());
+            let has_own = !locations.is_empty();
             mark(locations, LocationRole::Load, &load.call, "loaded here".into());
-            let has_own = own.iter().any(|location| location.role == LocationRole::Load);
+
             for apply in load.model_applies().take(usize::from(!has_own)) {
                 mark(locations, LocationRole::Load, &apply.call, "applied here".into());
             }

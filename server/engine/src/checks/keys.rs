@@ -126,7 +126,7 @@ fn prefix(case: &Case<'_>) -> Option<Finding> {
     let is_certain = weights.model.is_known()
         && apply.model.is_known()
         && !load.is_lenient
-        && (weights.model.is_same_class_as(&apply.model) || apply.is_strict);
+        && (weights.model.is_same_class_as(&apply.model) || apply.is_strict || !renaming.strip.is_only_wrappers());
     let finding = Finding::new(rule, &apply.call, cause).applied_at(&apply.call).certain_if(is_certain);
     let wrapper = weights.model.wrappers.iter().chain(&apply.model.wrappers).find(|wrapper| {
         !wrapper.kind.prefix().is_empty()

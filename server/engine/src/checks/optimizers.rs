@@ -35,7 +35,7 @@ fn raw_state(case: &Case<'_>) -> Option<Finding> {
     );
     let fix = Proposal::new(
         "Save with FSDP.optim_state_dict",
-        "It gathers the state under the parameters' names. Every rank must call it.",
+        "It gathers the state under the parameters' names, and every rank must call it. The old file's optimizer state stays unusable, so do not resume from it.",
     );
     let fix = fix.needing_new_save().edit(|editor| {
         let fsdp = editor.member(&state.taken, FSDP, "FullyShardedDataParallel");

@@ -52,6 +52,10 @@ fn finding(group: &[&LoneCollective]) -> Finding {
 fn let_every_rank_call(editor: &mut Editor, group: &[&LoneCollective]) -> Option<()> {
     let (guard, scope) = (&group[0].guard, group[0].call.scope());
     let block = hoist::guard_statement(guard)?.site;
+    // The guard in a decorator's wrapper serves other functions too.
+    if block.text().contains("(*") {
+        return None;
+    }
     if let [lone @ LoneCollective { kind: CollectiveKind::TrainerSave, .. }] = group {
         return hoist::move_out_of_guard(editor, &lone.call, guard);
     }

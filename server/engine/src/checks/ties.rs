@@ -1,7 +1,7 @@
 //! Tied weights: one tensor under several names.
 
 use super::{Case, Check, Finding, place};
-use crate::fixes::{FSDP, Proposal, assignment_of, standalone};
+use crate::fixes::{FSDP, Proposal, assignment_of, reusable_receiver, standalone};
 use crate::source::Survey;
 use crate::source::facts::{Core, Format, Load, Save, WeightSource};
 
@@ -48,7 +48,7 @@ fn shared_tensors(case: &Case<'_>) -> Option<Finding> {
         "They store a tied tensor once, and restore it under all its names.",
     );
     let fix = fix.needing_new_save().edit(|editor| {
-        let (call, model) = (save.call.call()?, weights.taken.call()?.receiver?);
+        let (call, model) = (save.call.call()?, reusable_receiver(&weights.taken)?);
         let state = call
             .argument(0, "tensors")
             .filter(|_| call.keyword("tensors").is_none() && weights.taken.scope() == save.call.scope())?;

@@ -6,8 +6,8 @@ use firstfault_python::{Editor, Site, StatementKind, string_literal};
 use regex::Regex;
 
 use super::{
-    Proposal, assignment_of, between, distributed, joined_path, nest, reassigns, rename, simple_statement, standalone,
-    subscripts,
+    Proposal, assignment_of, between, distributed, joined_path, nest, reassigns, rename, reusable_receiver,
+    simple_statement, standalone, subscripts,
 };
 use crate::report::Fix;
 use crate::source::facts::{Apply, Content, Form, Load, Ranks, Save, Target, WeightSource};
@@ -86,7 +86,7 @@ fn fill_in_place(
     }
     let (keys, prefix) = saved_shape(apply, layout)?;
     let applying = apply.call.call()?;
-    let receiver = applying.receiver.clone()?;
+    let receiver = reusable_receiver(&apply.call)?;
     let model = format!("{}{}", receiver.text(), rename::way_inside(&apply.model, &prefix)?);
     editor.replace(&receiver, &model);
     if keys != apply.keys {

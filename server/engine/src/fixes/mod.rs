@@ -79,6 +79,11 @@ pub fn simple_statement(expression: &Site) -> Option<Site> {
         .then_some(statement.site)
 }
 
+/// The object that a method is called on, unless spelling it a second time would build another.
+pub fn reusable_receiver(call: &Site) -> Option<Site> {
+    call.call()?.receiver.filter(|receiver| !receiver.text().contains('('))
+}
+
 pub fn is_name(text: &str) -> bool {
     text.chars().all(|character| character.is_alphanumeric() || character == '_')
 }

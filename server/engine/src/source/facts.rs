@@ -187,7 +187,7 @@ pub enum OptimizerKeys {
     /// A bare `optimizer.state_dict()`.
     Index,
     /// By the names that this model gives its parameters, through `rekey_optim_state_dict`.
-    NamesOf(Model),
+    NamesOf(Box<Model>),
     /// Through FSDP's or DCP's own functions.
     CleanNames,
 }

@@ -66,7 +66,7 @@ impl<'p> Machine<'p> {
     fn launch(&mut self, launcher: &str, call: &Call<'p>) -> Option<ValueId> {
         let passes_index = match launcher.rsplit('.').next()? {
             "spawn" | "start_processes" => true,
-            "Process" | "Fire" | "notebook_launcher" | "run" | "cli" => false,
+            "Process" | "Thread" | "Fire" | "notebook_launcher" | "run" | "cli" => false,
             _ => return None,
         };
         let target = call.keyword("target").or(call.argument(0, "fn"))?;

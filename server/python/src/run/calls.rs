@@ -139,6 +139,11 @@ impl<'p> Machine<'p> {
                     machine.call_value(if holds { then } else { otherwise }, call.clone())
                 }))
             }
+            // An executor runs what it is given.
+            Value::Attribute(_, "submit") => {
+                let (task, arguments) = call.positional.split_first()?;
+                Some(self.call_value(*task, Call { positional: arguments.to_vec(), ..call.clone() }))
+            }
             Value::Attribute(receiver, method) => self
                 .container_method(receiver, method, call)
                 .or_else(|| self.text_method(receiver, method, call))

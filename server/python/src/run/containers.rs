@@ -39,8 +39,7 @@ impl<'p> Machine<'p> {
         let sequence = self.make(Value::Sequence(elements.into()), span);
         if !is_exact {
             self.altered.insert(sequence);
-            // A loop may still be unrolled over it, with one element standing for each unknown stretch.
-            self.attributes.insert((sequence, "*"), sequence);
+            self.sampled.insert(sequence);
         }
         sequence
     }
@@ -68,7 +67,7 @@ impl<'p> Machine<'p> {
     /// Elements that stand for all of a sequence's, though perhaps not one to one.
     pub(super) fn sequence(&self, id: ValueId) -> Option<Rc<[ValueId]>> {
         let Value::Sequence(elements) = self.value(id) else { return None };
-        (!self.altered.contains(&id) || self.attributes.contains_key(&(id, "*"))).then_some(elements)
+        (!self.altered.contains(&id) || self.sampled.contains(&id)).then_some(elements)
     }
 
     pub(super) fn exact_sequence(&self, id: ValueId) -> Option<Rc<[ValueId]>> {
@@ -162,9 +161,17 @@ impl<'p> Machine<'p> {
                 call.keywords.iter().for_each(|(key, value)| self.write(receiver, key.clone(), Some(*value)));
                 Some(self.make(Value::None, span))
             }
+            (Value::Sequence(elements), "append")
+                if self.sequence(receiver).is_some() && elements.len() < MAX_WRITES =>
+            {
+                self.trace.values[receiver.0].0 = Value::Sequence([&elements, &call.positional[..]].concat().into());
+                self.sampled.insert(receiver);
+                self.altered.insert(receiver);
+                None
+            }
             (Value::Sequence(_), "append" | "extend" | "insert" | "pop" | "remove") => {
                 self.altered.insert(receiver);
-                self.attributes.remove(&(receiver, "*"));
+                self.sampled.remove(&receiver);
                 None
             }
             (Value::Dict, "pop" | "setdefault" | "popitem" | "clear") if key.is_none() || method == "setdefault" => {

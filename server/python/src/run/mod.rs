@@ -87,6 +87,8 @@ struct Machine<'p> {
     items: HashMap<(ValueId, Rc<str>), ValueId>,
     /// Lists that were changed, and objects whose attributes were set by computed names.
     altered: HashSet<ValueId>,
+    /// Altered lists whose elements still stand for all that they may hold, so that a loop can be unrolled over them.
+    sampled: HashSet<ValueId>,
     option_defaults: HashMap<String, Option<ValueId>>,
 }
 
@@ -109,6 +111,7 @@ impl<'p> Machine<'p> {
             attributes: HashMap::new(),
             items: HashMap::new(),
             altered: HashSet::new(),
+            sampled: HashSet::new(),
             option_defaults: HashMap::new(),
         }
     }

@@ -202,8 +202,11 @@ impl<'p> Machine<'p> {
             })
             .collect();
         let recovers = handlers.iter().any(|handler| !handler.body.last().is_some_and(Stmt::is_raise_stmt));
+        let only_expects_no_file = handlers
+            .iter()
+            .all(|handler| handler.type_.as_ref().is_some_and(|caught| &text[caught.range()] == "FileNotFoundError"));
         let outer = self.context.in_try;
-        self.change_context(|context| context.in_try |= recovers);
+        self.change_context(|context| context.in_try |= recovers && !only_expects_no_file);
         let mut flow = self.run_block(&attempt.body);
         self.change_context(|context| context.in_try = outer);
         handlers.iter().for_each(|handler| self.run_perhaps(&handler.body, self.span(handler)));

@@ -75,15 +75,14 @@ impl<'p> Reader<'_, 'p> {
 
     fn observe(&self, event: &Event<'p>, model: ValueId, construction: &Call<'p>, core: &mut Core) {
         match event {
-            Event::SetAttribute { target, name: "weight", value, span }
-                if self.trace.name(*value) == Some("weight") =>
-            {
-                if self.is_part_of(*target, model, 0) && self.is_part_of(*value, model, 0) {
-                    core.tie = Some(span.site());
-                }
+            Event::SetAttribute { target, name: "weight", value, span } if self.is_part_of(*target, model, 0) => {
+                let is_shared = self.trace.name(*value) == Some("weight") && self.is_part_of(*value, model, 0);
+                core.tie = is_shared.then(|| span.site());
             }
             Event::SetAttribute { target, name, value, .. } if *target == model => {
                 let Some((class, call)) = self.construction(self.inside(*value)) else { return };
+                // A part that is replaced may have been the tied one.
+                core.tie.take_if(|_| core.children.iter().any(|(existing, _)| existing == name));
                 core.children.push((name.to_string(), class.to_owned()));
                 if class == "Embedding" && !name.contains("pos") && *name != "wpe" {
                     let rows = call.argument(0, "num_embeddings").and_then(|rows| self.integer(rows));
@@ -98,12 +97,14 @@ impl<'p> Reader<'_, 'p> {
                     }
                 }
             }
-            Event::Call(call) if self.trace.external(call.callee) == Some("range") && call.positional.len() == 1 => {
-                let (callers, outer) = (&call.context.callers, construction.context.callers.len());
-                let is_in_constructor = callers.get(outer).is_some_and(|caller| caller.site() == core.call);
-                // Values made since the model was belong to this construction, and not to an earlier one on the same line.
-                if is_in_constructor && call.callee > model {
-                    core.repeats.extend(self.integer(call.positional[0]));
+            // Values made since the model was belong to this construction, and not to an earlier one on the same line.
+            Event::Call(call) if call.callee > model && is_in_constructor(call, construction, core) => {
+                match (self.trace.external(call.callee), &call.positional[..]) {
+                    (Some("range"), [count]) => core.repeats.extend(self.integer(*count)),
+                    (Some("torch.nn.Embedding"), [rows, ..]) => {
+                        core.embedding_rows = core.embedding_rows.or(self.integer(*rows))
+                    }
+                    _ => {}
                 }
             }
             Event::Call(call)
@@ -115,4 +116,8 @@ impl<'p> Reader<'_, 'p> {
             _ => {}
         }
     }
+}
+
+fn is_in_constructor(call: &Call<'_>, construction: &Call<'_>, core: &Core) -> bool {
+    call.context.callers.get(construction.context.callers.len()).is_some_and(|caller| caller.site() == core.call)
 }

@@ -22,7 +22,7 @@ impl<'t, 'p> Reader<'t, 'p> {
             }
             Some(Api::RekeyOptimizerState) => {
                 self.trace.name(call.argument(1, "optim_state_key_type")?).filter(|name| *name == "PARAM_NAME")?;
-                (OptimizerKeys::NamesOf(self.model(call.argument(2, "model")?, time)), None)
+                (OptimizerKeys::NamesOf(Box::new(self.model(call.argument(2, "model")?, time))), None)
             }
             _ => {
                 let optimizer = self.receiver(call, "state_dict")?;

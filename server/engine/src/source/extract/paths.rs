@@ -10,12 +10,44 @@ impl<'p> Reader<'_, 'p> {
         PathPattern(value.map_or_else(|| vec![Piece::Unknown], |value| self.pieces(value, self.trace.origin(value), 0)))
     }
 
+    /// One of the paths that a `glob` found, picked by index, by `max` or in a loop.
+    fn globbed(&self, mut value: ValueId, span: Span<'p>, depth: usize) -> Option<Vec<Piece>> {
+        let search = loop {
+            value = match (self.trace.value(value), self.trace.producer(value)) {
+                (Value::Item(found, _) | Value::Element(found), _) => *found,
+                (_, Some((_, call))) => match self.trace.name(call.callee)? {
+                    "glob" => break call,
+                    "sorted" | "max" | "min" | "list" | "next" => *call.positional.first()?,
+                    _ => return None,
+                },
+                _ => return None,
+            };
+        };
+        let folder = self
+            .receiver(search, "glob")
+            .map(|folder| [self.pieces(folder, span, depth + 1), vec![Piece::Literal("/".into())]].concat());
+        let pattern =
+            self.pieces(*search.positional.first()?, span, depth + 1).into_iter().flat_map(|piece| match piece {
+                Piece::Literal(text) => {
+                    text.split('*').flat_map(|part| [Piece::Unknown, Piece::Literal(part.to_owned())]).skip(1).collect()
+                }
+                other => vec![other],
+            });
+        Some(folder.into_iter().flatten().chain(pattern).collect())
+    }
+
     fn pieces(&self, value: ValueId, span: Span<'p>, depth: usize) -> Vec<Piece> {
         let inner = |value: ValueId| self.pieces(value, span, depth + 1);
         let named = |name: &str, default: Option<PathPattern>| vec![Piece::Named { name: name.to_owned(), default }];
+        if depth > MAX_DEPTH / 2 {
+            return vec![Piece::Unknown];
+        }
+        if let Some(matched) = self.globbed(value, span, depth) {
+            return matched;
+        }
         match self.trace.value(value) {
-            _ if depth > MAX_DEPTH / 2 => vec![Piece::Unknown],
             _ if self.is_rank(value) => vec![Piece::Rank(span.site())],
+
             Value::Text(parts) => parts
                 .iter()
                 .flat_map(|part| match part {

@@ -176,7 +176,10 @@ impl<'p> Reader<'_, 'p> {
                 let involves_rank = |value: &ValueId| matches!(self.trace.value(*value), Value::Arithmetic(rank, _) if self.is_rank(*rank));
                 (is_counter(a) || is_counter(b)) && !involves_rank(a) && !involves_rank(b)
             }
-            Value::Compare(Comparison::Less, a, b) => !self.is_rank(*a) && !self.is_rank(*b),
+            // The length of a gathered state dict tells rank 0 from the rest.
+            Value::Compare(Comparison::Less, a, b) => {
+                ![a, b].iter().any(|side| self.is_rank(**side) || self.is_named(**side, &["len"]))
+            }
             Value::Input { name, .. } => !RANK_WORDS.iter().any(|word| name.to_lowercase().contains(word)),
             _ => self.is_named(condition, &FILE_TESTS) || self.truth_when_distributed(condition, 0).is_some(),
         }

@@ -5,6 +5,7 @@ use firstfault_python::{Call, Time, ValueId};
 use super::Reader;
 use super::api::Api;
 use crate::source::facts::{Content, Format, Save, WeightSource};
+use crate::source::path_pattern::{Likeness, PathPattern};
 
 impl<'p> Reader<'_, 'p> {
     pub(super) fn save(&self, time: Time, call: &Call<'p>) -> Option<Save> {
@@ -36,11 +37,25 @@ impl<'p> Reader<'_, 'p> {
         Some(Save {
             call: call.span.site(),
             format,
-            path: self.path(path),
+            path: self.final_path(path, time),
             content,
             occasion: self.occasion(time, call),
             conversion: None,
         })
+    }
+
+    /// A save that is written under a temporary name and then renamed is known by its second name.
+    fn final_path(&self, written: Option<ValueId>, time: Time) -> PathPattern {
+        let path = self.path(written);
+        let renamed = self.trace.calls().filter(|(at, _)| *at > time).find_map(|(_, call)| {
+            let (from, to) = match (self.trace.external(call.callee), self.trace.method(call), &call.positional[..]) {
+                (Some("os.replace" | "os.rename" | "shutil.move"), _, &[from, to]) => (from, to),
+                (_, Some((from, "replace" | "rename")), &[to]) => (from, to),
+                _ => return None,
+            };
+            (Some(from) == written || self.path(Some(from)).likeness(&path) == Likeness::Same).then_some(to)
+        });
+        renamed.map_or(path, |to| self.path(Some(to)))
     }
 
     fn lightning_content(&self, trainer: ValueId, time: Time, call: &Call<'p>) -> Option<Content> {
