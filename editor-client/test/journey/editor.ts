@@ -55,8 +55,10 @@ export class Editor {
   }
 
   async command(title: string): Promise<void> {
-    // The palette closes when an editor that is still opening takes the focus.
+    // The palette closes when an editor that is still opening takes the focus, and it lists only the commands
+    // that existed when it opened.
     await expect(async () => {
+      if (await this.page.locator(".quick-input-widget").isVisible()) await this.page.keyboard.press("Escape");
       await this.page.keyboard.press("F1");
       await this.pick(`>${title}`, title, 20_000);
     }).toPass({ timeout: 120_000 });

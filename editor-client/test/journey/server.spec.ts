@@ -10,7 +10,7 @@ test("a workspace's server path waits for trust, and a missing server says what 
   await editor.launch({ trusted: false });
   await expect(editor.status).toHaveText(/1 failure/);
 
-  await editor.command("Workspaces: Manage Workspace Trust");
+  await editor.page.locator(".statusbar-item", { hasText: "Restricted Mode" }).click();
   await editor.page.getByRole("button", { name: "Trust", exact: true }).click();
   await expect(editor.notification("no-such-server")).toContainText("Correct the setting");
   await expect(editor.status.locator(".codicon-debug-disconnect")).toBeVisible();
