@@ -103,3 +103,22 @@ fn without_the_save_the_nesting_comes_from_the_checkpoint_or_is_not_guessed() {
     fs::remove_dir_all(project.path("checkpoints")).unwrap();
     assert_eq!(editing_fixes(&incidents(project.write("evaluate.py", &unindexed))[0]), Vec::<&str>::new());
 }
+
+#[test]
+fn an_averaged_model_is_not_taken_for_ddp() {
+    let project = Project::new();
+    let message = PREFIXED.replace("_orig_mod.", "").replacen("\"module.", "\"n_averaged\", \"module.", 1);
+    project.write("export.log", traceback("/app/export.py", 9, "net.load_state_dict(ema)", &message));
+    let cause = incidents(&project)[0]["cause"].to_string();
+    assert!(cause.contains("AveragedModel") && !cause.contains("DDP"), "{cause}");
+}
+
+#[test]
+fn a_recorded_failure_stops_being_an_error_once_its_command_has_succeeded() {
+    let project = Project::new();
+    project.write("job.py", "import os\nos.stat('ready')\n");
+    assert_eq!(project.run(&["run", "--", "python3", "job.py"]).code, 1);
+    assert_eq!(project.run(&["check"]).code, 1);
+    assert_eq!(project.write("ready", "").run(&["run", "--", "python3", "job.py"]).code, 0);
+    assert_eq!(project.run(&["check"]).code, 0);
+}

@@ -2,54 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
-use firstfault_checkpoint::Storage;
-
-use crate::attribution::{self, Attribution, Fault, Job, Log};
+use crate::attribution::{self, Attribution, Fault, Job};
 use crate::checks::{self, Finding};
+use crate::inputs::Inputs;
 use crate::link::{self, Linked};
 use crate::proof::{self, Inquiry};
 use crate::report::{Category, Confidence, Fix, Incident, Report, Severity};
-use crate::rules::{Captures, Catalogue};
+use crate::rules::Captures;
+use crate::source::Survey;
 use crate::source::facts::Load;
-use crate::source::{Sources, Survey};
 use crate::suppress;
 use crate::version::TorchVersion;
-
-#[derive(Clone, Copy)]
-pub struct Inputs<'a> {
-    pub catalogue: &'a Catalogue,
-    pub logs: &'a [Log],
-    pub sources: &'a Sources,
-    pub storage: &'a dyn Storage,
-    /// The workspace folders, absolute.
-    pub roots: &'a [PathBuf],
-    /// Paths in messages and commands are relative to this where they lie under it.
-    pub working_directory: &'a Path,
-    /// Findings from source alone are reported only for files under these paths.
-    pub checked_paths: &'a [PathBuf],
-    /// Pairs of a path prefix in the logs and the local folder that it stands for.
-    pub path_mappings: &'a [(String, PathBuf)],
-    pub ignored_rules: &'a [String],
-    pub one_job: bool,
-    /// For an editor: a fault whose source has since been fixed is left out, not reported as a past failure.
-    pub hide_fixed: bool,
-}
-
-impl<'a> Inputs<'a> {
-    pub(crate) fn inquiry(self, fault: Option<&'a Fault>, bases: &'a [PathBuf]) -> Inquiry<'a> {
-        let Inputs { catalogue, storage, path_mappings, working_directory, .. } = self;
-        Inquiry {
-            catalogue,
-            storage,
-            fault,
-            paths_in_source: &[],
-            bases,
-            path_mappings,
-            working_directory,
-            proven_by_source: false,
-        }
-    }
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Analysis {
@@ -63,8 +26,7 @@ pub fn analyse(inputs: Inputs<'_>) -> Analysis {
     Analysis { report: join(inputs, &attribution), jobs: attribution.jobs }
 }
 
-/// The second half of [`analyse`], for a caller that keeps the attribution while only the source changes. It does not
-/// look at `inputs.logs`.
+/// The second half of [`analyse`], for a caller that keeps the attribution while only the source changes.
 pub fn join(inputs: Inputs<'_>, attribution: &Attribution) -> Report {
     let survey = Survey::of(inputs.sources);
     let logged = |job: &Job| TorchVersion::parse(job.torch_version.as_deref()?);
@@ -131,6 +93,11 @@ impl Joiner<'_> {
             incident.evidence.push("a newer run of this command succeeded".to_owned());
             return Some(incident);
         }
+        let newer =
+            job.superseded_by.as_deref().map(|log| log.strip_prefix(self.inputs.working_directory).unwrap_or(log));
+        incident
+            .evidence
+            .extend(newer.map(|log| format!("this is not the latest run of the program: {} is newer", log.display())));
 
         self.examine(&mut incident, Some(fault), load, bases, is_proven);
         Some(incident)

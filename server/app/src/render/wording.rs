@@ -1,28 +1,13 @@
 //! Phrases that the text and Markdown reports share.
 
 use firstfault_engine::report::{Category, Confidence, LocationRole, Safety, Severity};
+use firstfault_engine::wording::{and_more, fold_ranks};
 
 use super::json::{Fix, Incident, Location, Root};
 
-const MOST_RANGES: usize = 12;
 const MOST_HOSTS: usize = 3;
 /// How many characters are shown of each line of an error message.
 const EXCERPT_WIDTHS: [usize; 4] = [300, 160, 160, 160];
-
-/// Sorted ranks as `0-2, 5`.
-pub fn fold_ranks(ranks: &[u32]) -> String {
-    let runs: Vec<&[u32]> = ranks.chunk_by(|a, b| b.checked_sub(*a) == Some(1)).collect();
-    let (shown, hidden) = runs.split_at(runs.len().min(MOST_RANGES));
-    let range = |run: &&[u32]| match run {
-        [first, .., last] => format!("{first}-{last}"),
-        _ => run[0].to_string(),
-    };
-    and_more(shown.iter().map(range).collect::<Vec<_>>().join(", "), hidden.iter().map(|run| run.len()).sum())
-}
-
-fn and_more(list: String, hidden: usize) -> String {
-    if hidden == 0 { list } else { format!("{list} and {hidden} more") }
-}
 
 /// `1 error`, `2 errors`, `2 fixes`.
 pub fn count(number: usize, noun: &str) -> String {

@@ -2,22 +2,17 @@
 
 use super::Ranks;
 use crate::rules::Captures;
+use crate::wording::fold_ranks;
 
-const MOST_RANGES: usize = 8;
 const LONGEST_GIST: usize = 160;
 
 /// Such as `rank 3`, `ranks 0-2, 5` or `a worker`.
 pub(super) fn who(ranks: &Ranks) -> String {
     let ranks: Vec<u32> = ranks.iter().copied().collect();
-    let runs: Vec<&[u32]> = ranks.chunk_by(|a, b| a + 1 == *b).collect();
-    let (shown, hidden) = runs.split_at(runs.len().min(MOST_RANGES));
-    let range = |run: &&[u32]| if let [first, .., last] = run { format!("{first}-{last}") } else { run[0].to_string() };
-    let list = shown.iter().map(range).collect::<Vec<_>>().join(", ");
-    match (ranks.len(), hidden.iter().map(|run| run.len()).sum::<usize>()) {
-        (0, _) => "a worker".to_owned(),
-        (1, _) => format!("rank {list}"),
-        (_, 0) => format!("ranks {list}"),
-        (_, more) => format!("ranks {list} and {more} more"),
+    match ranks[..] {
+        [] => "a worker".to_owned(),
+        [only] => format!("rank {only}"),
+        _ => format!("ranks {}", fold_ranks(&ranks)),
     }
 }
 

@@ -136,6 +136,13 @@ fn renamed(mismatch: &Mismatch, deduction: &mut Deduction) -> Option<&'static st
         deduction.set("named_parameters", true);
     }
     deduction.evidence.extend(account_for(&renaming, mismatch));
+    // It holds its model as `module`, as DDP does, and gives itself away by its counter.
+    if mismatch.unexpected.iter().any(|key| key == "n_averaged") {
+        deduction.set("saved_wrappers", "AveragedModel (EMA or SWA)");
+        deduction
+            .evidence
+            .push("`n_averaged` is AveragedModel's counter: drop it too, or save its `.module`".to_owned());
+    }
     if only_wrappers && pairs.len() == mismatch.missing.len() {
         deduction.confidence = Some(Confidence::Confirmed);
     }

@@ -6,10 +6,10 @@ use std::path::Path;
 
 use firstfault_python::{Site, StatementKind};
 
-use crate::analysis::Inputs;
 use crate::attribution::Fault;
 use crate::checks::{Case, Finding, keys, rank_guard, remedies, trainers};
 use crate::fixes::source_text;
+use crate::inputs::Inputs;
 use crate::report::{Category, Confidence, Location, LocationRole};
 use crate::source::Survey;
 use crate::source::facts::{Format, Load, Occasion, Save};

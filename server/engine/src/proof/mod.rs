@@ -155,8 +155,7 @@ fn name_path_in_verify(incident: &mut Incident, inquiry: &Inquiry<'_>) {
 }
 
 fn inspect_command(path: &str) -> Option<String> {
-    let lead = if path.starts_with('-') { "./" } else { "" };
-    Some(format!("firstfault inspect {lead}{}", shlex::try_quote(path).ok()?))
+    Some(format!("firstfault inspect {}", crate::wording::shell_word(path)?))
 }
 
 impl Inquiry<'_> {

@@ -57,6 +57,9 @@ fn tell_outcome(verb: &str, plan: &Plan<'_>, working_directory: &Path) {
         let held = count(plan.held_for_review, "fix");
         render::tell(&text::labelled("note", &format!("{held} left out for review; add --unsafe-fixes to include")));
     } else if plan.fixes.is_empty() && plan.refusals.is_empty() {
-        render::tell(&text::labelled("note", "no fix has edits to apply"));
+        render::tell(&text::labelled(
+            "note",
+            "no fix has edits to apply; the `try` lines are advice to follow by hand",
+        ));
     }
 }

@@ -49,10 +49,9 @@ fn merge_with_accelerate(misread: &Misread<'_>) -> Option<String> {
     Some(detail)
 }
 
-/// A path that cannot be taken for a flag, nor break out of the code span around the command.
+/// A backtick would break out of the code span around the command.
 fn shell_word(path: &str) -> Option<String> {
-    let lead = if path.starts_with('-') { "./" } else { "" };
-    Some(format!("{lead}{}", shlex::try_quote(path).ok().filter(|_| !path.contains('`'))?))
+    crate::wording::shell_word(path).filter(|_| !path.contains('`'))
 }
 
 /// As advice where the setting, or the load that must change with it, cannot be edited.

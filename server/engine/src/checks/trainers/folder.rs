@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use firstfault_checkpoint::EntryKind;
 
-use crate::analysis::Inputs;
 use crate::attribution::Fault;
+use crate::inputs::Inputs;
 use crate::proof::locate;
 use crate::source::path_pattern::PathPattern;
 use crate::source::trainers::Layout;

@@ -10,8 +10,8 @@ use regex::Regex;
 
 use super::sweep::Suspicion;
 use super::{Finding, place};
-use crate::analysis::Inputs;
 use crate::attribution::Fault;
+use crate::inputs::Inputs;
 use crate::report::{Category, LocationRole};
 use crate::source::Survey;
 use crate::source::facts::{Format, Load};
