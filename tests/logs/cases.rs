@@ -131,3 +131,8 @@ fn logs_are_grouped_into_jobs() {
 fn recorded_runs_get_their_rank_line_and_rule() {
     check("recorded");
 }
+
+#[test]
+fn runs_under_other_launchers_and_loggers_get_their_rank_line_and_rule() {
+    check("ecosystem");
+}

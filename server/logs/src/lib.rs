@@ -29,12 +29,14 @@ pub const MOST_BYTES_KEPT: usize = 16 << 20;
 /// The literals that [`Assembler`] needs among the triggers.
 pub const TRACEBACK_LITERALS: &[&str] = &[
     "most recent call",
+    "─ Traceback",
     "\", line ",
     "Error: ",
     "Exception: ",
     "Exception ignored",
     "KeyboardInterrupt",
     "Fatal Python error",
+    "Timeout (0:",
     "terminate called",
     "what(): ",
     "Traceback of forward call",

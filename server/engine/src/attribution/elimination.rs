@@ -1,5 +1,7 @@
 //! Finds the rank behind an error that carries none, by ruling the others out.
 
+use std::collections::HashSet;
+
 use firstfault_logs::Kind;
 
 use super::Ranks;
@@ -33,8 +35,13 @@ pub(super) fn writer_of(
     if let Some(size) = case.roster.size().filter(|&size| size > 1 && size == copies) {
         return Some(((0..size).collect(), format!("it was printed {size} times, once for each rank")));
     }
-    // A worker that exited with an error printed one. If this is the only nameless one, it is theirs.
-    let is_other = |other: &&Event<'_>| other.ranks.is_empty() && !other.is_launchers() && !other.is_same_fault(event);
+    // A worker that exited with an error printed one. If this is its node's only nameless one, it is theirs.
+    let other_nodes: HashSet<usize> =
+        case.endings.iter().map(|ending| ending.place.log).filter(|&log| log != event.place.log).collect();
+    let is_other = |other: &&Event<'_>| {
+        let is_local = !other_nodes.contains(&other.place.log);
+        is_local && other.ranks.is_empty() && !other.is_launchers() && !other.is_same_fault(event)
+    };
     let is_only = !finding.garbled
         && !case
             .last_events()

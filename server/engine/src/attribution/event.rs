@@ -69,11 +69,18 @@ impl Grade {
             Some(rule) => !rule.survivable,
             None => false,
         };
+        // A `multiprocessing.Process` that loses a peer was a rank, and no helper.
+        let was_rank = || {
+            let kind = finding.rule.as_ref().and_then(|rule| rule.collateral);
+            matches!(kind, Some(CollateralKind::PeerGone | CollateralKind::PeerAbsent))
+                && finding.frames.iter().any(|frame| frame.path.ends_with("multiprocessing/process.py"))
+        };
         match finding.kind {
             _ if finding.fatal => Self::Fatal,
             _ if finding.reached_top => Self::Uncaught,
             _ if in_fragment => Self::Logged,
             Kind::Traceback if !is_mild => Self::Logged,
+            Kind::Thread if was_rank() => Self::Logged,
             Kind::Line if !is_mild && states_failure => Self::Logged,
             _ => Self::Clue,
         }
@@ -103,13 +110,12 @@ impl<'a> Event<'a> {
 
     /// An error in the process's own right.
     pub fn is_own(&self) -> bool {
-        let is_stack = matches!(self.finding.kind, Kind::ForwardStack | Kind::CollectiveStack);
         // A rule calls an exception noise when another follows from it. Raised alone, it is an unknown error.
         let is_cause = |rule: &Rule| {
             rule.role == Role::Cause && (rule.severity == Severity::Error || self.grade <= Grade::Uncaught)
                 || rule.role == Role::Noise && self.grade == Grade::Fatal
         };
-        !is_stack && self.rule().is_none_or(is_cause)
+        !self.finding.kind.is_stack() && self.rule().is_none_or(is_cause)
     }
 
     /// The job was stopped from outside.

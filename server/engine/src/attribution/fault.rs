@@ -59,7 +59,7 @@ pub(super) fn survived(case: &Case<'_>, catalogue: &Catalogue) -> Vec<Fault> {
             let ended_script = alike[0].grade <= Grade::Uncaught && top.is_some_and(|source| source.contains("main("));
             let may_stand = ended_script && !case.has_finished();
             fault.incident.severity = if may_stand { Severity::Warning } else { Severity::Info };
-            fault.incident.evidence.push(format!("it was printed {how_often}, and the log goes on"));
+            fault.incident.evidence.push(format!("this place raised an error {how_often}, and the log goes on"));
         }
         fault
     };

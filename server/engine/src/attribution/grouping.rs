@@ -191,8 +191,20 @@ fn blames_peer(group: &[Member<'_>]) -> bool {
 
 /// `None` when either prints no times.
 fn at_same_time(a: &[Member<'_>], b: &[Member<'_>]) -> Option<bool> {
-    let (a, b) = (history::period(a)?, history::period(b)?);
-    Some(a.0 <= b.1 + SAME_TIME_SECONDS && b.0 <= a.1 + SAME_TIME_SECONDS)
+    // Stamps are compared with each other, since one log may print the year and the other not.
+    let period = |members: &[Member<'_>]| {
+        let outlines = members.iter().map(|member| &member.findings().outline);
+        outlines.filter_map(|outline| outline.first_time.zip(outline.last_time)).reduce(
+            |(start, end), (first, last)| {
+                (
+                    if first.seconds_since(start) < 0 { first } else { start },
+                    if last.seconds_since(end) > 0 { last } else { end },
+                )
+            },
+        )
+    };
+    let (a, b) = (period(a)?, period(b)?);
+    Some(a.0.seconds_since(b.1) <= SAME_TIME_SECONDS && b.0.seconds_since(a.1) <= SAME_TIME_SECONDS)
 }
 
 fn has_launcher(findings: &Findings) -> bool {

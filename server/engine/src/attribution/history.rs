@@ -26,7 +26,7 @@ pub(super) fn end(members: &[Member<'_>]) -> i64 {
 }
 
 /// The first and last time that the logs print.
-pub(super) fn period(members: &[Member<'_>]) -> Option<(i64, i64)> {
+fn period(members: &[Member<'_>]) -> Option<(i64, i64)> {
     let periods = members.iter().filter_map(|member| {
         let outline = &member.findings().outline;
         let (first, last) = outline.first_time.zip(outline.last_time)?;

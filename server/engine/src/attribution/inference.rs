@@ -8,7 +8,7 @@ use firstfault_logs::{Frame, Kind};
 
 use super::Ranks;
 use super::case::Case;
-use super::event::Event;
+use super::event::{Event, Place};
 use super::flight_recorder::Dumps;
 use super::verdict::{Root, Verdict};
 use super::wording::{self, who};
@@ -33,12 +33,18 @@ impl Suspicion {
     fn verdict<'a>(self, case: &Case<'_>, symptom: &'a Event<'a>) -> Verdict<'a> {
         let waiting: Ranks = case.victims.difference(&self.ranks).copied().collect();
         let waiting = (!waiting.is_empty()).then(|| ("waiting", who(&waiting)));
+        let mut evidence = vec![self.why];
+        if !symptom.ranks.is_empty() && symptom.ranks.iter().all(|rank| !self.ranks.contains(rank)) {
+            let writer = who(&symptom.ranks.iter().copied().collect());
+            evidence
+                .push(format!("the error that is shown is that of {writer}, which waited for {}", who(&self.ranks)));
+        }
         Verdict {
             root: Root::Error(symptom),
             diagnosis: Some((self.rule, wording::captures(waiting))),
             ranks: self.ranks,
             frames: self.frames.or_else(|| collective_stack(case, symptom)),
-            evidence: vec![self.why],
+            evidence,
         }
     }
 }
@@ -48,20 +54,15 @@ pub(super) fn accused<'a>(case: &'a Case<'a>) -> Option<Verdict<'a>> {
     let mut calls = BTreeMap::new();
     let mut first_mismatch = None;
     for statement in case.statements() {
-        let at_line = || {
-            case.events.iter().find(|event| {
-                event.place.log == statement.place.log
-                    && (event.place.at.line..=event.finding.end_line).contains(&statement.place.at.line)
-            })
-        };
+        let at_line = || event_at(case, statement.place);
         match statement.fact {
             Fact::Accusation(accusation) if case.roster.groups_are_world => {
                 let ranks: Ranks = accusation.ranks.iter().copied().collect();
                 let why = format!("{} says that {} did not arrive", accusation.accuser, who(&ranks));
-                let symptom = at_line()
-                    .filter(|event| event.finding.kind != Kind::Line)
-                    .or_else(|| first_symptom(case))
-                    .or_else(at_line)?;
+                // PyTorch logs an accusation before it raises it.
+                let copies = case.statements().filter(|other| matches!(other.fact, Fact::Accusation(_)));
+                let raised = copies.filter_map(|it| event_at(case, it.place)).find(|it| it.finding.kind != Kind::Line);
+                let symptom = raised.or_else(|| first_symptom(case)).or_else(at_line)?;
                 return Some(Suspicion::new("rank-silent", ranks, why)?.verdict(case, symptom));
             }
             Fact::Fingerprint { rank, call, is_own } => {
@@ -85,9 +86,16 @@ pub(super) fn accused<'a>(case: &'a Case<'a>) -> Option<Verdict<'a>> {
     let root = own.or(first_mismatch)?;
     verdict.root = Root::Error(root);
     verdict.diagnosis = root.rule().is_none().then(|| ("collective-desync", Default::default()));
-    verdict.evidence.push(format!("{} called `{}`, and the others `{usual}`", who(&odd), calls[odd.first()?]));
+    let [call, usual] =
+        [calls[odd.first()?], usual].map(|call| call.split(", TensorDeviceTypes").next().unwrap_or(call));
+    verdict.evidence.push(format!("{} called `{call}`, and the others `{usual}`", who(&odd)));
     verdict.ranks = odd;
     Some(verdict)
+}
+
+fn event_at<'a>(case: &'a Case<'a>, place: Place<'_>) -> Option<&'a Event<'a>> {
+    let mut in_log = case.events.iter().filter(|event| event.place.log == place.log);
+    in_log.find(|event| (event.place.at.line..=event.finding.end_line).contains(&place.at.line))
 }
 
 /// All errors blame a peer. Looks for the rank that they wait for.
@@ -225,7 +233,8 @@ fn left_early(case: &Case<'_>, silent: &[u32]) -> Option<Suspicion> {
         who(&case.victims),
         who(&ranks)
     );
-    Suspicion::new("rank-left-early", ranks, why)
+    // A launcher that lists its failed workers leaves out only those that exited with code 0.
+    Suspicion::new(if case.endings.is_empty() { "rank-vanished" } else { "rank-left-early" }, ranks, why)
 }
 
 /// NCCL ranks that all timed out, but not in the same collective.

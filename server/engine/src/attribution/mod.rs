@@ -15,6 +15,7 @@ mod history;
 mod inference;
 mod names;
 mod roster;
+mod stall;
 mod stop;
 mod verdict;
 mod wording;

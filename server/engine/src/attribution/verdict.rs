@@ -11,7 +11,7 @@ use super::case::Case;
 use super::event::{Ending, Event, Grade};
 use super::flight_recorder::Dumps;
 use super::wording::{self, who};
-use super::{elimination, inference, stop};
+use super::{elimination, inference, stall, stop};
 use crate::report::Category;
 use crate::rules::Captures;
 use crate::scan::Launcher;
@@ -60,9 +60,13 @@ pub(super) fn reach<'a>(case: &'a Case<'a>, dumps: &mut Dumps<'_>) -> Option<Ver
         return None;
     }
     let signs = first_signs(case);
-    let ranked = case.events.iter().filter_map(|event| Some((tier(case, event, &signs)?, event)));
-    let best = ranked.reduce(|best, next| if outranks(next, best) { next } else { best });
     let deaths = case.deaths();
+    let bystanders = bystanders(case, &deaths);
+    let may_be_cause = |event: &&Event<'_>| {
+        event.grade != Grade::Logged || event.ranks.is_empty() || event.ranks.iter().any(|it| !bystanders.contains(it))
+    };
+    let ranked = case.events.iter().filter(may_be_cause).filter_map(|event| Some((tier(case, event, &signs)?, event)));
+    let best = ranked.reduce(|best, next| if outranks(next, best) { next } else { best });
 
     let own = best.filter(|(tier, _)| *tier < Tier::Suspect).map(|(_, event)| event);
     if let Some(verdict) = stop::from_outside(case, own) {
@@ -78,6 +82,21 @@ pub(super) fn reach<'a>(case: &'a Case<'a>, dumps: &mut Dumps<'_>) -> Option<Ver
         .or_else(|| wordless_exit(case))
         .or_else(|| inference::absent(case, dumps))
         .or_else(|| last_resort(case))
+        .map(|verdict| stall::locate(case, &verdict).unwrap_or(verdict))
+}
+
+/// The ranks that ran on until the launcher ended them, after another had failed in its own right. They had got past
+/// any error that they logged.
+fn bystanders(case: &Case<'_>, deaths: &[&Ending<'_>]) -> Ranks {
+    let raised = case.last_events().filter(|it| it.is_own() && !it.is_about_peers() && it.grade <= Grade::Logged);
+    let raised: Ranks =
+        raised.flat_map(|it| it.ranks.iter().copied()).filter(|it| !case.victims.contains(it)).collect();
+    let ended_by_error =
+        |ending: &Ending<'_>| ending.exit.code > 0 && ending.rank.is_some_and(|it| raised.contains(&it));
+    if deaths.is_empty() && !case.endings.iter().any(ended_by_error) {
+        return Ranks::new();
+    }
+    case.endings.iter().filter(|ending| ending.solicited).filter_map(|ending| ending.rank).collect()
 }
 
 /// For each log, the line of the first sure sign that the job is failing, or else its last line.
@@ -163,6 +182,11 @@ fn own_error<'a>(case: &'a Case<'a>, event: &'a Event<'a>, deaths: &[&Ending<'_>
             .evidence
             .push("the location is the forward call that anomaly detection traced the failed backward to".to_owned());
     }
+    if event.finding.kind == Kind::Thread {
+        verdict.evidence.push(
+            "it ended only a thread or a child process, so the rest of the program was left waiting for it".to_owned(),
+        );
+    }
     if verdict.ranks.is_empty() && !event.is_launchers() {
         let copies = alike().filter(|it| it.grade == event.grade).map(|it| it.finding.repeats).sum();
         if let Some((ranks, why)) = elimination::writer_of(case, event, copies, deaths) {
@@ -216,9 +240,11 @@ fn death<'a>(case: &Case<'_>, deaths: &[&'a Ending<'a>]) -> Option<Verdict<'a>> 
         verdict.ranks = ranks;
         verdict.evidence.push(why);
     }
-    let rule = match first.exit.code {
-        -9 => "rank-killed",
-        -15 | -2 | -1 => "rank-terminated",
+    let rule = match signal.as_str() {
+        "SIGKILL" => "rank-killed",
+        "SIGBUS" => "bus-error",
+        "SIGXCPU" => "cpu-time-limit",
+        "SIGHUP" | "SIGINT" | "SIGQUIT" | "SIGTERM" | "SIGUSR1" | "SIGUSR2" => "rank-terminated",
         _ => "rank-crashed",
     };
     verdict.diagnosis = Some((rule, wording::captures([("signal", signal)])));

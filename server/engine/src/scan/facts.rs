@@ -175,7 +175,7 @@ pub(super) struct Facts {
     summary: Summary,
     /// The last launch's size, and the steps before it was stated.
     world_size: Option<(u32, u64)>,
-    /// mpirun wraps its report of a signal, so a line that stops in mid-sentence waits here for the next.
+    /// mpirun wraps its reports, so a line that stops in mid-sentence waits here for the next.
     unfinished: Option<String>,
 }
 
@@ -192,7 +192,7 @@ impl Facts {
             return;
         }
         let text = joined.as_deref().unwrap_or(line.text);
-        if joined.is_none() && text.contains(launchers::MPI_NOTICE) && !text.trim_end().ends_with('.') {
+        if joined.is_none() && launchers::is_unfinished(text) {
             self.unfinished = Some(text.trim_end().to_owned());
             return;
         }
@@ -226,7 +226,7 @@ impl Facts {
         }
         let is_setting = matches!(fact, Fact::GroupSize(_) | Fact::Member { .. } | Fact::TorchVersion(_));
         let is_repeat = self.noted.last().is_some_and(|last| last.fact == fact && last.writer == line.writer);
-        if is_repeat && fact == Fact::Finished {
+        if is_repeat && matches!(fact, Fact::Finished | Fact::Accusation(_)) {
             self.noted.pop();
         } else if is_repeat || is_setting && !self.settled.insert(fact.clone()) {
             return;

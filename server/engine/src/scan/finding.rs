@@ -41,7 +41,7 @@ impl Finding {
     /// One for each process that the record speaks for. `rule` is that of a [`Kind::Line`].
     pub(super) fn all_in(record: Record, rule: Option<Arc<Rule>>, catalogue: &Catalogue) -> Vec<Self> {
         let all = &record.exceptions;
-        if matches!(record.kind, Kind::Line | Kind::ForwardStack | Kind::CollectiveStack) {
+        if record.kind == Kind::Line || record.kind.is_stack() {
             return vec![Self { rule, ..Self::of(&record, &all[0], Arc::clone(&all[0].frames)) }];
         }
         let innermost: Vec<usize> =

@@ -4,19 +4,27 @@ use firstfault_logs::Line;
 
 use super::facts::{Fact, Reading, numbers};
 
-pub(super) const MPI_NOTICE: &str = "noticed that process rank";
+const MPI_NOTICE: &str = "noticed that process rank";
+const MPI_PROCESS: &str = "Process name: [";
 
 /// The number of each signal on Linux, its name, and the words of `strsignal`.
-const SIGNALS: [(i32, &str, &str); 9] = [
+const SIGNALS: [(i32, &str, &str); 16] = [
     (1, "SIGHUP", "Hangup"),
     (2, "SIGINT", "Interrupt"),
+    (3, "SIGQUIT", "Quit"),
     (4, "SIGILL", "Illegal instruction"),
+    (5, "SIGTRAP", "Trace/breakpoint trap"),
     (6, "SIGABRT", "Aborted"),
     (7, "SIGBUS", "Bus error"),
     (8, "SIGFPE", "Floating point exception"),
     (9, "SIGKILL", "Killed"),
+    (10, "SIGUSR1", "User defined signal 1"),
     (11, "SIGSEGV", "Segmentation fault"),
+    (12, "SIGUSR2", "User defined signal 2"),
+    (13, "SIGPIPE", "Broken pipe"),
+    (14, "SIGALRM", "Alarm clock"),
     (15, "SIGTERM", "Terminated"),
+    (24, "SIGXCPU", "CPU time limit exceeded"),
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -109,7 +117,7 @@ fn signal_code(text: &str) -> Option<i32> {
     SIGNALS.iter().find(|(_, name, words)| text == *name || text.starts_with(words)).map(|signal| -signal.0)
 }
 
-pub(super) static READINGS: [Reading; 10] = [
+pub(super) static READINGS: [Reading; 11] = [
     Reading::new(
         &["failed (exitcode"],
         r"failed \(exitcode: (-?\d+)\) local_rank: (\d+) \(pid: (\d+)",
@@ -157,6 +165,9 @@ pub(super) static READINGS: [Reading; 10] = [
             Exit { task: fields.get(1), host: fields.get(2), ..exit }.only()
         },
     ),
+    Reading::new(&[MPI_PROCESS], r"Process name: \[[^ ]+,(\d+)\] +Exit code: +(\d+)", |fields, line| {
+        Exit { task: fields.get(1), ..Exit::new(Launcher::Mpirun, fields.get(2)?, line) }.only()
+    }),
     Reading::new(
         &["srun: error"],
         r"srun: error: ([^ ]+): tasks? ([0-9,-]+): (?:Exited with exit code (\d+)|(.+))",
@@ -174,6 +185,12 @@ pub(super) static READINGS: [Reading; 10] = [
         Exit { pid: fields.get(1), ..Exit::new(Launcher::Shell, signal_code(fields.text(2)?)?, line) }.only()
     }),
 ];
+
+/// Whether the line is the first of two in which mpirun reports a worker's end.
+pub(super) fn is_unfinished(text: &str) -> bool {
+    text.contains(MPI_NOTICE) && !text.trim_end().ends_with('.')
+        || text.contains(MPI_PROCESS) && text.trim_end().ends_with(']')
+}
 
 /// An interactive shell prints only `Killed` or `Segmentation fault (core dumped)`, perhaps after a progress bar.
 pub(super) fn bare_signal(line: &Line<'_>) -> Option<Exit> {

@@ -48,6 +48,8 @@ pub struct Line<'a> {
     /// The process or thread id in a glog header.
     pub logger_id: Option<u64>,
     pub triggered: bool,
+    /// Reports a training step, which need not be a new one.
+    pub(crate) reports_step: bool,
     /// Reports a training step that the lines before it did not.
     pub advances: bool,
     /// Lines before it were skipped.
@@ -140,7 +142,9 @@ impl Lines {
             self.margins.learn(text);
         }
         let text = self.margins.strip(text, &mut prefix);
-        let advances = !prefix.hooked && self.progress.advances(text, triggered);
+        // Errors mention steps too.
+        let step = if prefix.hooked || triggered { None } else { progress::step(text) };
+        let advances = step.is_some_and(|step| self.progress.is_new(step));
         self.at.steps += u64::from(advances);
         self.at.time = prefix.stamp.or(self.at.time);
         let line = Line {
@@ -152,6 +156,7 @@ impl Lines {
             stamp: prefix.stamp,
             logger_id: prefix.logger_id,
             triggered,
+            reports_step: step.is_some(),
             advances,
             follows_gap: std::mem::take(&mut self.follows_gap),
             prefix_level: prefix.level,

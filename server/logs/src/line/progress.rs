@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 
 use crate::text::{head, span};
 
-const COUNTERS: [&str; 9] =
-    ["step", "global_step", "train_step", "iter", "iteration", "epoch", "batch", "update", "it"];
+const COUNTERS: [&str; 10] =
+    ["step", "global_step", "train_step", "iter", "iteration", "epoch", "batch", "update", "episode", "it"];
 const SEARCHED_BYTES: usize = 240;
 /// Ranks report the same step out of order, and a progress bar repeats its last one when it closes.
 const REMEMBERED_STEPS: usize = 4;
@@ -16,22 +16,25 @@ pub(crate) struct Progress {
 }
 
 impl Progress {
-    pub(crate) fn advances(&mut self, text: &str, triggered: bool) -> bool {
-        // Errors, echoed source and the summary that wandb prints after a crash mention steps too.
-        if triggered
-            || text.starts_with("wandb:")
-            || text.starts_with("   ") && !text.contains("%|")
-            || text.starts_with(['│', '\t'])
-        {
+    pub(crate) fn is_new(&mut self, step: u64) -> bool {
+        if self.recent.contains(&step) {
             return false;
         }
-        let Some(step) = step_mark(head(text, SEARCHED_BYTES)).filter(|step| !self.recent.contains(step)) else {
-            return false;
-        };
         self.recent.truncate(REMEMBERED_STEPS - 1);
         self.recent.push_front(step);
         true
     }
+}
+
+/// The mark of the step that a line reports.
+pub(crate) fn step(text: &str) -> Option<u64> {
+    // Echoed source and the summary that wandb prints after a crash mention steps too. rich's logging handler indents
+    // an entry whose time is that of the one before.
+    let is_indented = text.starts_with("   ") && !text.contains("%|") && !text.trim_start().starts_with("INFO ");
+    if is_indented || text.starts_with("wandb:") || text.starts_with(['│', '\t']) {
+        return None;
+    }
+    step_mark(head(text, SEARCHED_BYTES))
 }
 
 /// A value that is the same for all lines about one step: its counters, or failing that its loss.
@@ -91,11 +94,12 @@ mod tests {
             ("{'loss': 0.98, 'epoch': 0.5}", true),
             ("{'loss': 0.95, 'epoch': 0.5}", true),
             (" iteration       20/  1000 | consumed samples: 640", true),
+            ("                    INFO     episode 21          train.py:25", true),
             ("wandb: train/global_step 100", false),
             ("save_steps=500, max_iter=100", false),
             ("    run(step=3)", false),
         ] {
-            assert_eq!(progress.advances(text, false), advances, "{text}");
+            assert_eq!(step(text).is_some_and(|step| progress.is_new(step)), advances, "{text}");
         }
     }
 }

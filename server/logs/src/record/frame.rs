@@ -75,19 +75,36 @@ pub(super) fn arrow(text: &str) -> Option<(u32, &str)> {
     number(rest.trim_start()).map(|(line, source)| (line, source.trim()))
 }
 
-/// Reads the frames in rich's box, where a long heading wraps in mid-word.
+/// Reads rich's box, where a long heading wraps in mid-word, and the message under it, which wraps at the box's width.
 #[derive(Clone, Debug, Default)]
 pub(super) struct RichBox {
     heading: String,
+    /// In characters, once the box is closed.
+    width: usize,
+    last_row: String,
 }
 
 impl RichBox {
+    /// Notes a row of the message. If the row before it was wrapped, returns what the wrap replaced.
+    pub(super) fn joint_before(&mut self, row: &str) -> Option<&'static str> {
+        let previous = std::mem::replace(&mut self.last_row, row.trim().to_owned());
+        let (used, word) = (previous.chars().count(), row.split_whitespace().next()?.chars().count());
+        let is_split_word = used == self.width && !previous.contains(' ');
+        (used <= self.width && used + 1 + word > self.width).then_some(if is_split_word { "" } else { " " })
+    }
+
     /// Returns whether the line belongs to the box.
     pub(super) fn read(&mut self, text: &str, frames: &mut Vec<Frame>) -> bool {
         let text = text.trim();
         let Some(inside) = text.strip_prefix("│ ") else {
             self.end_heading(frames);
-            return text.starts_with('╰');
+            let is_bottom = text.starts_with('╰');
+            if is_bottom {
+                self.width = text.chars().count();
+            } else {
+                text.clone_into(&mut self.last_row);
+            }
+            return is_bottom;
         };
         let inside = inside.strip_suffix(" │").unwrap_or(inside);
         let fills_width = !inside.ends_with(' ');

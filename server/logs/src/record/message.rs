@@ -82,15 +82,24 @@ impl Message {
         exception.end_line = line.at.line;
     }
 
+    /// Whether the line starts in the message's column, and is no other output.
+    pub(super) fn is_aligned_with(&self, line: &Line<'_>, text: &str) -> bool {
+        self.blank_lines == 0 && indent(text) == self.indent && !self.is_new_entry(line, text)
+    }
+
+    fn is_new_entry(&self, line: &Line<'_>, text: &str) -> bool {
+        line.reports_step
+            || text.contains("%|")
+            || text.starts_with('[') && line.named_rank().is_some()
+            || line.stamp.is_some() && !self.stamped
+            || !self.levelled && line.level().is_some()
+    }
+
     fn continues(&self, so_far: &str, line: &Line<'_>, text: &str) -> bool {
         if line.hooked {
             return !self.one_line || indent(text) > self.indent;
         }
-        let is_new_entry = line.advances
-            || text.contains("%|")
-            || line.stamp.is_some() && !self.stamped
-            || !self.levelled && line.level().is_some();
-        if is_new_entry {
+        if self.is_new_entry(line, text) {
             return false;
         }
         if indent(text) > self.indent || is_table_row(text) {

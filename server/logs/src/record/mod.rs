@@ -72,6 +72,15 @@ pub enum Kind {
     ForwardStack,
     /// Flight Recorder's stack of a failed collective.
     CollectiveStack,
+    /// The stack that faulthandler prints when the timer of `dump_traceback_later` runs out.
+    StallStack,
+}
+
+impl Kind {
+    /// Whether the record only shows where a process was, and holds no error.
+    pub fn is_stack(self) -> bool {
+        matches!(self, Self::ForwardStack | Self::CollectiveStack | Self::StallStack)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -229,6 +238,9 @@ impl Assembler {
         let named_rank = line::named_rank(&previous.text);
         if level.is_some() || named_rank.is_some() && shape::announces_failure(&previous.text) {
             (lead.level, lead.named_rank) = (level, named_rank);
+        } else if before.starts_with("        ") && before.contains('╭') {
+            // Only rich's logging handler indents the box, and its entry may have wrapped over several lines.
+            lead.level = Some(Level::Error);
         }
         lead
     }

@@ -38,6 +38,9 @@ impl<'a> Shape<'a> {
             split_at_literal(text, HEADER).filter(|(before, _)| !before.ends_with(['"', '\'']))
         {
             Self::Header { before, after }
+        } else if let Some((before, _)) = text.split_once(" Traceback").filter(|_| trimmed.starts_with("╭─")) {
+            // A narrow box cuts its title short.
+            Self::Header { before, after: "" }
         } else if trimmed.starts_with("frame #") || trimmed.starts_with("Exception raised from ") {
             Self::Native
         } else if trimmed.ends_with("another exception occurred:") || trimmed.ends_with("of the following exception:") {
@@ -53,6 +56,8 @@ fn opener(text: &str) -> Option<Kind> {
         Some(Kind::Crash)
     } else if text.contains("terminate called ") || text.starts_with("what(): ") {
         Some(Kind::Abort)
+    } else if text.starts_with("Timeout (") && text.ends_with(")!") {
+        Some(Kind::StallStack)
     } else if !text.ends_with(':') {
         None
     } else if text.contains("Traceback of forward call that caused the error") {

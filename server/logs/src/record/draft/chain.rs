@@ -12,6 +12,15 @@ impl Draft {
         let (Phase::Message(message), Some(last)) = (&mut self.phase, self.record.exceptions.last_mut()) else {
             return Taken::Closed;
         };
+        if let (Style::Rich(rich), Shape::Other) = (&mut self.style, &shape)
+            && message.is_aligned_with(line, text)
+            && let Some(joint) = rich.joint_before(text)
+        {
+            last.text.extend([joint, text.trim()]);
+            last.end_line = line.at.line;
+            self.record.cut |= message::cut(&mut last.text);
+            return Taken::Yes;
+        }
         let is_traceback = self.record.kind != Kind::Line;
         match shape {
             Shape::Blank => message.note_blank(),
@@ -41,20 +50,17 @@ impl Draft {
                 {
                     frame.source = Some(text.trim().to_owned());
                 }
-                if matches!(self.style, Style::Rich(_)) {
-                    unwrap_last_line(&mut last.text);
-                }
                 self.record.cut |= message::cut(&mut last.text);
             }
             _ => {
                 self.phase = Phase::Ended;
-                return self.take_between(text, shape);
+                return self.take_between(line, text, shape);
             }
         }
         Taken::Yes
     }
 
-    pub(super) fn take_between(&mut self, text: &str, shape: Shape<'_>) -> Taken {
+    pub(super) fn take_between(&mut self, line: &Line<'_>, text: &str, shape: Shape<'_>) -> Taken {
         let is_linked = matches!(self.phase, Phase::Linked);
         match shape {
             _ if self.record.garbled => return Taken::Closed,
@@ -69,6 +75,10 @@ impl Draft {
             Shape::Frame(frame) if is_linked => {
                 self.start_stack("", "");
                 self.push_frame(frame, text);
+            }
+            // Ray Train has no traceback to show for a worker that died.
+            Shape::Other if is_linked && matches!(self.owner, Owner::Ranks(_)) && !text.starts_with(' ') => {
+                self.start_message(line, text, text.trim());
             }
             Shape::Other if is_linked || !self.is_line() && shape::find_exception(text).is_none() => return Taken::No,
             _ => return Taken::Closed,
@@ -93,14 +103,5 @@ impl Draft {
         if self.owner == Owner::Writer {
             self.parent = self.record.exceptions.len().checked_sub(1);
         }
-    }
-}
-
-/// Undoes rich's wrapping at the terminal's width, which is 80 in a file.
-fn unwrap_last_line(text: &mut String) {
-    let Some(end) = text.rfind('\n') else { return };
-    let start = text[..end].rfind('\n').map_or(0, |start| start + 1);
-    if end - start >= 60 && !text[end + 1..].starts_with([' ', '\t']) {
-        text.replace_range(end..=end, " ");
     }
 }

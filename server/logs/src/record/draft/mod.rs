@@ -154,7 +154,7 @@ impl Draft {
             Phase::Stack => self.take_in_stack(line, text, shape),
             Phase::Trailer { .. } => self.take_in_trailer(text, shape),
             Phase::Message(_) => self.take_in_message(line, text, shape),
-            Phase::Ended | Phase::Linked => self.take_between(text, shape),
+            Phase::Ended | Phase::Linked => self.take_between(line, text, shape),
         };
         if taken != Taken::No {
             self.strays = 0;
@@ -178,6 +178,8 @@ impl Draft {
             self.style = Style::Group;
         } else if before.contains('─') {
             self.style = Style::Rich(RichBox::default());
+            // rich's logging handler draws the box, and the message under it, in a column of its own.
+            self.frame_indent = indent(before);
         } else if after.trim().is_empty() && before.ends_with(' ') {
             self.style = Style::Notebook;
         }
