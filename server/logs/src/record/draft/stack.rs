@@ -82,7 +82,8 @@ impl Draft {
             };
         };
         self.push_exception(line, text, Vec::new());
-        self.unfinished -= 1;
+        // A worker's traceback inside the last message was not counted when it began.
+        self.unfinished = self.unfinished.saturating_sub(1);
         if self.unfinished == 0 {
             self.phase = Phase::Message(Message::new(line, line.text, self.record.kind));
         }
