@@ -7,6 +7,8 @@ import type { Server } from "../server/server";
 import { buildRows, type Row } from "./rows";
 import { openIncidents } from "./status";
 
+const THEME_SETTLES_MS = 1000;
+
 export function registerFailuresView(server: Server): vscode.Disposable {
   let rows: Row[] = [];
   const rowsChanged = new vscode.EventEmitter<void>();
@@ -29,7 +31,13 @@ export function registerFailuresView(server: Server): vscode.Disposable {
     rows = latest;
     rowsChanged.fire();
   });
-  return vscode.Disposable.from(view, listener, rowsChanged);
+  // VS Code reloads the tree itself when the theme changes, and that can leave a job without its children.
+  const themeListener = vscode.window.onDidChangeActiveColorTheme(() => {
+    setTimeout(() => {
+      rowsChanged.fire();
+    }, THEME_SETTLES_MS);
+  });
+  return vscode.Disposable.from(view, listener, themeListener, rowsChanged);
 }
 
 function toTreeItem(row: Row): vscode.TreeItem {
