@@ -55,7 +55,10 @@ impl<'p> Reader<'_, 'p> {
                     Part::Hole { value, span } => self.pieces(*value, *span, depth + 1),
                 })
                 .collect(),
-            Value::Input { name, default: None } if is_parameter(&self.trace.origin(value).site()) => {
+            Value::Input { name, default }
+                if default.is_none_or(|default| matches!(self.trace.value(default), Value::None))
+                    && is_parameter(&self.trace.origin(value).site()) =>
+            {
                 vec![Piece::Parameter(name.to_string())]
             }
             Value::Input { name, default } => {
