@@ -2,9 +2,14 @@
 
 use std::fmt::Display;
 
-/// "1 shard", "2 shards".
+/// "1 shard", "2 shards", "2 fixes".
 pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    let ending = match number {
+        1 => "",
+        _ if noun.ends_with('x') => "es",
+        _ => "s",
+    };
+    format!("{number} {noun}{ending}")
 }
 
 /// "a", "a and b", "a, b and c", "a, b, c and 7 more".

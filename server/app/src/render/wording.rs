@@ -1,5 +1,6 @@
 //! Phrases that the text and Markdown reports share.
 
+pub use firstfault_engine::checkpoint::wording::count;
 use firstfault_engine::report::{Category, Confidence, LocationRole, Safety, Severity};
 use firstfault_engine::wording::{and_more, fold_ranks};
 
@@ -8,16 +9,6 @@ use super::json::{Fix, Incident, Location, Root};
 const MOST_HOSTS: usize = 3;
 /// How many characters are shown of each line of an error message.
 const EXCERPT_WIDTHS: [usize; 4] = [300, 160, 160, 160];
-
-/// `1 error`, `2 errors`, `2 fixes`.
-pub fn count(number: usize, noun: &str) -> String {
-    let ending = match number {
-        1 => "",
-        _ if noun.ends_with('x') => "es",
-        _ => "s",
-    };
-    format!("{number} {noun}{ending}")
-}
 
 /// `rank 2` or `ranks 0-3`; `None` when none is known.
 pub fn ranks(ranks: &[u32]) -> Option<String> {

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use super::grouping::Member;
-use super::{Fault, Job, names};
+use super::{Fault, Job, names, wording};
 
 /// Sorts the newest job first.
 pub(super) fn age(members: &[Member<'_>]) -> impl Ord + use<> {
@@ -58,9 +58,7 @@ pub(super) fn mark_superseded(jobs: &mut [Job]) {
     let mut unscripted_by_name: HashMap<String, (usize, PathBuf)> = HashMap::new();
     let mut any_by_name: HashMap<String, (usize, PathBuf)> = HashMap::new();
     for (index, job) in jobs.iter_mut().enumerate() {
-        let script = (job.script.as_deref().and_then(|script| script.rsplit(['/', '\\']).next()))
-            .or(job.command.as_deref())
-            .map(str::to_owned);
+        let script = job.script.as_deref().map(wording::file_name).or(job.command.as_deref()).map(str::to_owned);
         let name = names::without_numbers(&job.name);
         let newer = match &script {
             Some(script) => by_script.get(script).into_iter().chain(unscripted_by_name.get(&name)).min(),

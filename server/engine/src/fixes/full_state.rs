@@ -114,12 +114,12 @@ fn dcp_folder(call: &CallSyntax, storage_keyword: &str) -> Option<String> {
 
 fn write_on_rank_0(editor: &mut Editor, save: &Save) -> Option<()> {
     let is_guarded = matches!(save.occasion.ranks, Ranks::One(_));
-    if save.format != Format::Dcp && is_guarded {
+    let to_dcp = save.format == Format::Dcp;
+    if !to_dcp && is_guarded {
         return Some(());
     }
     let (statement, call) = (standalone(&save.call)?.site, save.call.call()?);
-    let (to_dcp, state) =
-        (save.format == Format::Dcp, call.argument(0, if save.format == Format::Dcp { "state_dict" } else { "obj" })?);
+    let state = call.argument(0, if to_dcp { "state_dict" } else { "obj" })?;
     if is_guarded || save.path.rank_piece().is_some() {
         return None;
     }

@@ -75,10 +75,10 @@ impl<'t, 'p> Reader<'t, 'p> {
 
     /// How the function that makes `near` spells a model, judging by another call on it there.
     fn spelling_near(&self, model: ValueId, near: &Call<'p>) -> Option<String> {
-        let (scope, inside) = (near.span.site().scope(), self.inside(model));
+        let scope = near.span.site().scope();
         self.trace.calls().find_map(|(_, call)| {
             let receiver = self.trace.method(call).map(|(receiver, _)| receiver);
-            let is_receiver = receiver.is_some_and(|receiver| receiver == model && self.inside(receiver) == inside);
+            let is_receiver = receiver == Some(model);
             let is_argument = self.api(call).is_some() && call.positional.first() == Some(&model);
             let site = (is_receiver || is_argument)
                 .then(|| call.span.site())
