@@ -4,7 +4,6 @@ import json
 import os
 import runpy
 import signal
-import socket
 import sys
 import traceback
 from pathlib import Path
@@ -13,6 +12,7 @@ import accelerate  # noqa: F401
 import peft  # noqa: F401
 import torch._dynamo
 import torch.distributed.fsdp  # noqa: F401
+from harness import free_port
 
 # A program whose ranks are out of step gives up long before this.
 TIME_LIMIT = 120
@@ -40,9 +40,7 @@ def run_rank(program, rank, port):
 
 
 def run(program):
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        port = listener.getsockname()[1]
+    port = free_port()
     ranks = [os.fork() or run_rank(program, rank, port) for rank in range(2)]
     for process in ranks:
         os.waitpid(process, 0)

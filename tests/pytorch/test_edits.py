@@ -7,7 +7,7 @@ import tomllib
 import pytest
 from harness import OLD_PYTHON, TESTS, Project
 
-FIX = '"$FIRSTFAULT" check --fix --unsafe-fixes'
+FIX = '"$FIRSTFAULT" check --fix --unsafe-fixes || [ $? = 1 ]'
 TABLE = tomllib.loads((TESTS / "source/edits.toml").read_text())
 
 
@@ -49,9 +49,9 @@ def test_edits_compile_and_settle(project, cases):
             (case.root / path).parent.mkdir(parents=True, exist_ok=True)
             (case.root / path).write_text(text)
         before = sources(case)
-        case.run(FIX)
+        case.passes(FIX)
         once = sources(case)
-        case.run(FIX)
+        case.passes(FIX)
         assert sources(case) == once, name
         edited += once != before
         if needs_newer_python(before):

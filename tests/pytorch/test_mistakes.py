@@ -58,7 +58,7 @@ def test_each_fails_as_it_is_and_passes_once_cured(tmp_path):
             (faulty.root / "job.sbatch").write_text("#!/bin/bash\n#SBATCH --nodes=2\nsrun python train.py\n")
         cured(faulty.copy(), rule, cure)
     launch = Project(tmp_path)
-    launch.add("pytorch/run_on_two_ranks.py")
+    launch.add("pytorch/run_on_two_ranks.py", "pytorch/harness.py")
     launch.passes("python run_on_two_ranks.py */train.py")
     endings = json.loads((tmp_path / "endings.json").read_text())
     for name, symptom, *_ in FIXES + ADVICE:

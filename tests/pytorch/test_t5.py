@@ -5,12 +5,6 @@ from harness import TORCHRUN
 
 pytestmark = pytest.mark.preloaded
 
-DOWNLOAD = """
-import os
-from huggingface_hub import snapshot_download
-folder = snapshot_download("google-t5/t5-small", allow_patterns=["*config.json", "tokenizer.json", "model.safetensors"])
-os.symlink(folder, ".t5-small")
-"""
 COMPARE = """
 import runpy, sys, torch
 from transformers import AutoTokenizer, T5ForConditionalGeneration
@@ -33,13 +27,12 @@ assert translations == ["Das Haus ist wunderbar."] * 2, translations
 
 def test_the_first_fix_and_an_export_restore_the_trained_weights(project):
     project.add("pytorch/t5")
-    project.passes(f"HF_HUB_OFFLINE=0 python -c '{DOWNLOAD}'")
     project.passes(f"{TORCHRUN} train.py")
     project.fails("python translate.py runs/step-1")
     files = sorted((project.root / "runs").rglob("*"))
 
     assert not project.apply(project.incidents()[0]["fixes"][0]["title"])["needs_new_save"]
-    project.passes('"$FIRSTFAULT" export runs/step-1 --output exported --like .t5-small --max-shard-size 100MB')
+    project.passes('"$FIRSTFAULT" export runs/step-1 --output exported --like "$T5_SMALL" --max-shard-size 100MB')
 
     project.passes(f"python -c '{COMPARE}'")
     assert sorted((project.root / "runs").rglob("*")) == files

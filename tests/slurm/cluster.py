@@ -81,9 +81,6 @@ def cluster(state):
     def daemon(name):
         return next(prefix.glob(f"usr/sbin/{name}*"))
 
-    call("ip", "link", "set", "lo", "up")
-    # With 127.0.0.1 alone, the C library takes the machine to have no IPv4, and slurmd finds no address.
-    call("ip", "address", "add", "127.0.0.2/8", "dev", "lo")
     with ExitStack() as stack, (state / "daemons.log").open("w") as log:
         daemons = []
 

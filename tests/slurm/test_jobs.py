@@ -71,6 +71,7 @@ def test_a_healthy_job_that_is_cancelled_did_not_hang_though_its_stacks_were_tak
 def test_the_stacks_of_a_hung_step_name_the_odd_task_and_explain_the_cancellation(project):
     plan(project, task_1="hang")
     job = project.submit("#SBATCH --ntasks=3", "srun -l python train.py")
+    wait_for("a task that hangs", (project.root / "hangs").exists)
     wait_for("two tasks that wait", lambda: len(list(project.root.glob("met/*-4/*"))) == 2)
     stacks = project.call("srun", "--overlap", "-l", f"--jobid={job}", "firstfault", "stacks")
     stuck, waits = line_of(project, "# stuck"), line_of(project, "# waits")

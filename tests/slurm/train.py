@@ -11,6 +11,7 @@ ATTEMPT = int(os.environ.get("SLURM_RESTART_COUNT", "0"))
 
 def load_batch(trouble):
     if trouble == "hang":
+        Path("hangs").touch()
         time.sleep(600)  # stuck
     elif trouble == "ecc":
         raise RuntimeError("CUDA error: uncorrectable ECC error encountered")
