@@ -2,8 +2,8 @@
 
 import * as path from "node:path";
 import { count } from "../format";
+import { type Assets, frame } from "../panel/frame";
 import { type Content, type Html, html, prose } from "../panel/html";
-import type { Assets } from "../panel/page";
 import { byteSize, rounded } from "./figures";
 import type { Action } from "./messages";
 import type { Comparison, Inspection, Presence, Resume, Values } from "./results";
@@ -21,19 +21,8 @@ const FORMATS: Record<string, string> = {
 const MARKS: Record<Presence, string> = { whole: "✓", damaged: "✕", absent: "–" };
 
 /** The page's script fills `header` and the tree. */
-export function renderFrame({ origin, style, script }: Assets): string {
-  const policy = `default-src 'none'; style-src ${origin}; script-src ${origin}; base-uri 'none'; form-action 'none'`;
-  return html`<!doctype html>
-    <html lang="en">
-      <head>
-        <meta charset="utf-8" />
-        <meta http-equiv="Content-Security-Policy" content="${policy}" />
-        <meta name="viewport" content="width=device-width, initial-scale=1" />
-        <title>Checkpoint</title>
-        <link rel="stylesheet" href="${style}" />
-      </head>
-      <body class="checkpoint">
-        <header aria-live="polite"><p class="muted">Reading the metadata...</p></header>
+export function renderFrame(assets: Assets): string {
+  const body = html`<header aria-live="polite"><p class="muted">Reading the metadata...</p></header>
         <section class="tensors" hidden>
           <div class="search">
             <input type="search" aria-label="Search the tensors" placeholder="Search by name, type or finding" />
@@ -43,10 +32,8 @@ export function renderFrame({ origin, style, script }: Assets): string {
             <span>Name</span><span></span><span>Type</span><span>Shape</span><span>Elements</span>
           </div>
           <div role="tree" aria-label="Tensors" tabindex="0"><div role="presentation"></div></div>
-        </section>
-        <script src="${script}"></script>
-      </body>
-    </html>`.markup;
+        </section>`;
+  return frame(assets, "Checkpoint", body, "checkpoint");
 }
 
 export function renderFailure(message: string): string {

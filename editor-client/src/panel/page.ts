@@ -6,6 +6,7 @@ import { nameRanks } from "../ranks";
 import { button, link } from "./actions";
 import { chartSection } from "./chart/section";
 import { fixSection } from "./fixSection";
+import { type Assets, frame } from "./frame";
 import { type Content, type Html, html, prose } from "./html";
 import { figures } from "./jobPage";
 import { rankSection } from "./rankSection";
@@ -22,32 +23,11 @@ export interface Subject {
   live?: { job: Job; now: number };
 }
 
-export interface Assets {
-  /** The only origin that the page may load from. */
-  origin: string;
-  style: string;
-  script: string;
-}
-
 const CONFIDENCE = { confirmed: "Confirmed", likely: "Likely", unknown: "Cause unknown" };
 
 /** The frame of the page. Its script fills `main` with each `renderReport` that the panel posts. */
-export function renderFrame({ origin, style, script }: Assets): string {
-  const policy = `default-src 'none'; style-src ${origin}; script-src ${origin}; base-uri 'none'; form-action 'none'`;
-  return html`<!doctype html>
-    <html lang="en">
-      <head>
-        <meta charset="utf-8" />
-        <meta http-equiv="Content-Security-Policy" content="${policy}" />
-        <meta name="viewport" content="width=device-width, initial-scale=1" />
-        <title>firstfault report</title>
-        <link rel="stylesheet" href="${style}" />
-      </head>
-      <body>
-        <main></main>
-        <script src="${script}"></script>
-      </body>
-    </html>`.markup;
+export function renderFrame(assets: Assets): string {
+  return frame(assets, "firstfault report", html`<main></main>`);
 }
 
 export function renderReport(subject: Subject): string {

@@ -9,9 +9,9 @@ function setPace(editor: Editor, pace: { steps: number; seconds: number; holdAt?
   renameSync(editor.write("pace.new", JSON.stringify(pace)), path.join(editor.project, "pace.json"));
 }
 
-async function start(editor: Editor, script: string): Promise<void> {
+async function start(editor: Editor, script: string, settings = {}): Promise<void> {
   cpSync(path.join(__dirname, "project"), editor.project, { recursive: true });
-  await editor.launch();
+  await editor.launch({ settings });
   await editor.open(script);
   await editor.showViews();
   await editor.openTerminal();
@@ -66,15 +66,16 @@ test("a real job is followed as it trains, and its divergence is told once and c
   await expect(await editor.showNotifications()).not.toContainText("train.py");
 });
 
-test("a real two-rank hang is diagnosed from its stacks, and is left running", async ({ editor }) => {
+test("a real two-rank hang is diagnosed from the silence hint, and is left running", async ({ editor }) => {
   const { page, report } = editor;
   setPace(editor, { steps: 1000, seconds: 0.02 });
-  await start(editor, "pretrain.py");
+  await start(editor, "pretrain.py", { "firstfault.silenceMinutes": 0.05 });
   await editor.type(
     `torchrun --nproc_per_node=2 --master_addr=127.0.0.1 --master_port=${await freePort()} pretrain.py`,
   );
   await expect(editor.jobRow(/pretrain\.py\s*step 149 /)).toBeVisible();
-  await editor.command("firstfault: Take Stacks");
+  await expect(editor.status).toHaveText(/1 silent job/);
+  await editor.answer("was printing steadily", "Take Stacks");
 
   await expect(report.locator(".chips")).toContainText("Still running");
   await expect(report.getByRole("heading", { level: 1 })).toContainText("rank 1");
