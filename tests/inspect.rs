@@ -244,6 +244,10 @@ fn one_ranks_shards_are_whole_only_beside_the_others() {
         remove(&project, &format!("{folder}/rank1.pt"));
         check(&project, &format!("{folder}/rank0.pt"), "incomplete", "only the shards of rank 0, out of 2 ranks");
     }
+    for step in [100, 200] {
+        project.write(format!("run/step_{step}_rank_0.pt"), bytes(&project, "dtensors/rank0.pt"));
+    }
+    check(&project, "run/step_200_rank_0.pt", "incomplete", "no other rank's file is beside it");
 }
 
 #[test]

@@ -153,8 +153,7 @@ fn flight_recorder_dumps_are_found_in_the_cache_if_they_are_as_old_as_the_log() 
     assert_says(&evidence(), "Flight Recorder:");
 
     for dump in std::fs::read_dir(project.path("../cache/torch")).unwrap() {
-        let file = std::fs::File::options().write(true).open(dump.unwrap().path()).unwrap();
-        file.set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(3600)).unwrap();
+        project.set_modified(dump.unwrap().path(), std::time::SystemTime::now() - std::time::Duration::from_secs(3600));
     }
     assert!(!evidence().contains("Flight Recorder:"));
 }
@@ -175,8 +174,7 @@ fn the_last_line_of_an_error_stream_counts_if_it_was_written_last() {
     let project = Project::new();
     let code = |older: &str| {
         project.write("job-7.out", "step 1 loss 2.0\n").write("job-7.err", "accel: fatal error: the device is gone\n");
-        let file = std::fs::File::options().write(true).open(project.path(older)).unwrap();
-        file.set_modified(std::time::SystemTime::now() - std::time::Duration::from_secs(60)).unwrap();
+        project.set_modified(older, std::time::SystemTime::now() - std::time::Duration::from_secs(60));
         project.run(&["check"]).code
     };
     assert_eq!((code("job-7.out"), code("job-7.err")), (1, 0));

@@ -65,7 +65,7 @@ fn a_log_without_losses_is_judged_by_the_files_written_with_it() {
         }
 
         let yesterday = SystemTime::now() - Duration::from_secs(86_400);
-        std::fs::File::open(project.path(path)).unwrap().set_modified(yesterday).unwrap();
+        project.set_modified(path, yesterday);
         assert_eq!(project.check()["incidents"], json!([]), "{path} is of another run");
     }
 }
@@ -130,8 +130,27 @@ fn the_weights_on_disk_name_the_last_finite_step() {
     project.write("train.log", log(20) + "saved checkpoint to out/a/step-20\n");
     assert_eq!(project.check()["incidents"][0]["verify"], "firstfault inspect --values out/a/step-8");
 
+    // Neither a step that cannot be read nor the higher ones of an earlier run lead the search astray.
+    project.write("out/a/step-10/model.safetensors", "").write("out/a/step-11/model.safetensors", weights(1.0));
+    for step in 21..40 {
+        let old = format!("out/a/step-{step}/model.safetensors");
+        project.write(&old, weights(1.0)).set_modified(&old, SystemTime::now() - Duration::from_hours(99));
+    }
+    assert_eq!(project.check()["incidents"][0]["verify"], "firstfault inspect --values out/a/step-11");
+
     // Checkpoints that are newer than the job are another run's.
     let yesterday = SystemTime::now() - Duration::from_secs(86_400);
-    std::fs::File::open(project.path("train.log")).unwrap().set_modified(yesterday).unwrap();
+    project.set_modified("train.log", yesterday);
     assert!(!project.check()["incidents"][0]["evidence"].to_string().contains("on disk"));
+}
+
+#[test]
+fn a_history_is_not_given_to_another_log_beside_its_own() {
+    let project = Project::new();
+    project.write("train.log", log(20)).write("fetch.log", "fetching a shard\nall fetched\n".repeat(20));
+    let report = project.write("trainer_state.json", trainer_state()).check();
+    assert_eq!(
+        Vec::from_iter(report["incidents"].as_array().unwrap().iter().map(|it| &it["root"]["path"])),
+        ["train.log"]
+    );
 }

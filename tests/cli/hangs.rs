@@ -2,24 +2,23 @@
 
 use std::fs;
 use std::process::{Child, Stdio};
-use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::json;
 
 use super::*;
-use crate::support::{BINARY, Output};
+use crate::support::{BINARY, Output, wait_until};
 
-/// Until the file `go` exists, rank 1 polls on line 6, or with `busy` computes, and the other ranks poll on line 9.
+/// While the file `hold` exists, rank 1 polls on line 6, or with `busy` computes, and the other ranks poll on line 9.
 const JOB: &str = "\
-import os, sys, time
+import ctypes, os, sys, time; ctypes.CDLL(None).prctl(0x59616d61, ctypes.c_long(-1), 0, 0, 0)
 def fetch():
     open(f'ready-{os.environ[\"RANK\"]}', 'w').close()
     if os.environ['RANK'] == '1':
-        while not os.path.exists('go'):
+        while os.path.exists('hold'):
             sum(range(99999)) if 'busy' in sys.argv else time.sleep(0.5)
 def meet():
-    while not os.path.exists('go'):
+    while os.path.exists('hold'):
         time.sleep(0.5)
 print('step 1 loss 2.0', flush=True)
 fetch()
@@ -29,7 +28,7 @@ print('step 2 loss 1.9', flush=True)
 const LAUNCH: &str = "for rank in 0 1 2; do RANK=$rank WORLD_SIZE=3 python3 train.py $0 & done; wait";
 const SENTENCE: &str = "rank 1 is in train.py:6; ranks 0 and 2 are in train.py:9";
 
-/// A job that ends when its test does.
+/// A job that ends when its test does. Its first line lets any process trace it, where Yama would allow only an ancestor.
 struct Running {
     project: Project,
     process: Child,
@@ -38,7 +37,7 @@ struct Running {
 impl Running {
     fn start(command: &[&str]) -> Self {
         let project = Project::new();
-        project.write("train.py", JOB);
+        project.write("train.py", JOB).write("hold", "");
         let errors = fs::File::create(project.path("../errors")).unwrap();
         let process =
             project.program(command[0]).args(&command[1..]).stdout(Stdio::null()).stderr(errors).spawn().unwrap();
@@ -47,7 +46,7 @@ impl Running {
     }
 
     fn let_go(&mut self) -> Option<i32> {
-        self.project.write("go", "");
+        fs::remove_file(self.project.path("hold")).ok();
         self.process.wait().unwrap().code()
     }
 
@@ -59,15 +58,6 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.let_go();
-    }
-}
-
-#[track_caller]
-fn wait_until(is_done: impl Fn() -> bool) {
-    let began = Instant::now();
-    while !is_done() {
-        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting");
-        std::thread::sleep(Duration::from_millis(50));
     }
 }
 

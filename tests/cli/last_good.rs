@@ -80,6 +80,7 @@ fn the_package_that_raised_comes_before_the_others() {
 fn secrets_stay_out_of_the_record() {
     let project = project();
     project.write("secrets.yaml", "word: swordfish").write(".env", "WORD=swordfish");
+    project.write("secrets/live.yaml", "word: swordfish");
     project.write("job.sh", "export HF_TOKEN=swordfish\n");
     let run_with = |threads: &str| {
         let mut command = project.command(&["run", "python3", "train.py"]);

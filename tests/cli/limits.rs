@@ -91,3 +91,22 @@ fn checkpoint_metadata_that_is_too_large_or_too_deep_is_refused() {
         assert_says(&(output.stdout + &output.stderr), limit);
     }
 }
+
+#[test]
+fn modules_that_all_import_each_other_with_a_star_are_searched_once() {
+    let project = Project::new();
+    for module in 0..40 {
+        project
+            .write(format!("m{module}.py"), String::from_iter((0..module).map(|it| format!("from m{it} import *\n"))));
+    }
+    let script =
+        "import torch\nfrom m39 import *\nprint(1)\nkeys = [key.lstrip('module.') for key in torch.load('a.pt')]\n";
+    assert_eq!(project.write("train.py", script).check()["incidents"][0]["rule"], "prefix-stripped-as-letters");
+}
+
+#[test]
+fn a_view_with_no_dimensions_is_explained() {
+    let log = "Traceback (most recent call last):\n  File \"t.py\", line 3, in <module>\n    x.view([])\n\
+               RuntimeError: shape '[]' is invalid for input of size 5\n";
+    assert_eq!(Project::new().write("train.log", log).check()["incidents"][0]["rule"], "reshape-mismatch");
+}

@@ -241,7 +241,7 @@ fn failures_and_each_commands_last_good_run_outlast_pruning() {
 fn a_monitor_that_goes_on_printing_does_not_hold_us() {
     let project = project();
     // The monitor ends only after `run` has, and is never quiet for long.
-    let job = "(while [ ! -e returned ] && [ -e train.py ]; do echo 41C; sleep 0.05; done; echo last) & echo first";
+    let job = "echo first; (until echo 41C; [ -e returned ] || [ ! -e train.py ]; do sleep 0.05; done; echo last) &";
     let mut running = project.command(&["run", "sh", "-c", job]).stdout(Stdio::piped()).spawn().unwrap();
     assert!(running.wait().unwrap().success());
     project.write("returned", "");
@@ -255,9 +255,7 @@ fn start_waiting_job(project: &Project, rest: &str) -> std::process::Child {
     let mut command = project.command(&["run", "sh", "-c", &format!("echo ready; read word; {rest}")]);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     let running = command.spawn().unwrap();
-    while !fs::read(project.path(".firstfault/runs/1.log")).is_ok_and(|log| log == b"ready\n") {
-        std::thread::sleep(std::time::Duration::from_millis(10));
-    }
+    crate::support::wait_until(|| fs::read(project.path(".firstfault/runs/1.log")).is_ok_and(|log| log == b"ready\n"));
     running
 }
 

@@ -25,6 +25,10 @@ fn only_an_earlier_export_is_replaced_and_only_when_told() {
     export(&project, &["dcp", "--output", "deep/er/out", "--force"]);
     assert_eq!(std::fs::read_dir(project.path("deep/er/out")).unwrap().count(), 1);
     assert_eq!(std::fs::read_dir(project.path("deep/er")).unwrap().count(), 1);
+    for name in ["predictions.json", "hf_token.txt", "train_config.json"] {
+        project.write(format!("{name}.d/{name}"), "precious");
+        check_refused(&project, &["dcp", "--output", &format!("{name}.d"), "--force"], "an export does not replace");
+    }
 }
 
 #[test]

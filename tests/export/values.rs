@@ -137,3 +137,12 @@ fn the_bounded_look_keeps_to_its_budget_and_claims_only_what_it_read() {
     assert_eq!(look(Some(99_999), 200_000), Finiteness::FiniteInSamples);
     assert_eq!(look(Some(0), 5_000), Finiteness::Unknown);
 }
+
+#[test]
+fn a_compressed_chunk_that_cannot_be_decoded_is_corruption() {
+    let project = Project::copy_of("tests/export/saved");
+    let mut shard = std::fs::read(project.path("zstd/__0_0.distcp")).unwrap();
+    shard[0] ^= 1;
+    project.write("zstd/__0_0.distcp", shard);
+    assert_eq!(with_values(&project, &["inspect", "zstd"], 1)["status"], "corrupt");
+}

@@ -18,6 +18,10 @@ fn falling(step: u64) -> f64 {
     (1.0 + 8.0 / (1.0 + step as f64 / 20.0)) * (1.0 + 0.03 * wobble(step))
 }
 
+fn nan_from(onset: u64) -> impl Fn(u64) -> f64 {
+    move |step| if step < onset { falling(step) } else { NAN }
+}
+
 fn lines(steps: std::ops::RangeInclusive<u64>, line: impl Fn(u64) -> String) -> String {
     steps.map(|step| line(step).replace("NaN", "nan") + "\n").collect()
 }
@@ -145,6 +149,63 @@ fn a_rank_is_named_only_when_its_loss_broke_before_the_others() {
     assert_eq!(assert_found(&log(|rank| if rank == 2 { 20 } else { 21 }), "loss-not-finite", 79).root.ranks, [2]);
     assert_eq!(assert_found(&log(|rank| if rank == 3 { 20 } else { 99 }), "loss-not-finite", 80).root.ranks, [3]);
     assert!(assert_found(&log(|_| 20), "loss-not-finite", 77).root.ranks.is_empty());
+}
+
+#[test]
+fn the_rank_that_prints_most_often_is_not_blamed_for_a_nan() {
+    let line = |step: u64, rank| format!("[rank {rank}] step {step} loss {:.3}", nan_from(23)(step));
+    let ranks = |step: u64| if step.is_multiple_of(10) { 0..4 } else { 0..1 };
+    let log = lines(1..=90, |step| Vec::from_iter(ranks(step).map(|rank| line(step, rank))).join("\n"));
+    assert!(assert_found(&log, "loss-not-finite", 29).root.ranks.is_empty());
+}
+
+#[test]
+fn what_went_wrong_in_one_attempt_does_not_hide_the_next() {
+    let run = losses(100, nan_from(40));
+    let resumed = lines(31..=100, |step| format!("step {step} loss {:.4}", nan_from(40)(step)));
+    let after_resume = format!("{run}Resuming from checkpoint out/step-30\n{resumed}");
+    for (log, line) in [(after_resume, 111), (run.repeat(2), 140)] {
+        assert_eq!(assert_found(&log, "loss-not-finite", line).severity, Severity::Error);
+    }
+    assert_found(&(losses(100, falling) + &losses(99, |_| 6.5871)), "loss-never-moves", 101);
+}
+
+#[test]
+fn a_handled_traceback_ends_behind_any_prefix() {
+    let traceback = "Traceback (most recent call last):\n  File \"data.py\", line 3, in load\n    loss = 0.5\nOSError: short read\n";
+    for prefix in ["trainer-1  | ", "  0: ", ""] {
+        let log = String::from_iter(
+            (traceback.to_owned() + &losses(60, nan_from(40))).lines().map(|it| format!("{prefix}{it}\n")),
+        );
+        let faults = &attribute(&log).jobs[0].faults;
+        assert!(faults.iter().any(|it| it.explanation.rule.id == "loss-not-finite" && it.root.line == 44), "{prefix}");
+    }
+}
+
+#[test]
+fn settings_phases_and_earlier_bars_do_not_change_how_a_loss_is_read() {
+    let exploding = |step| if step < 60 { falling(step) } else { 500.0 * falling(step) };
+    for settings in ["optimizer: Adam(lr=0.001, epsilon=1e-08)", "num_train_timesteps=1000 lr=1e-4"] {
+        assert_found(&format!("{settings}\n{}", losses(100, exploding)), "loss-exploded", 61);
+    }
+    assert_found(
+        &lines(1..=100, |step| format!("phase=train step={step} loss={:.4}", exploding(step))),
+        "loss-exploded",
+        60,
+    );
+
+    let bar = "Loading checkpoint shards: 100%|██████████| 2/2 [00:03<00:00,  1.50s/it]\n";
+    let log = bar.to_owned() + &lines(1..=100, |step| format!("{{'loss': {:.4}, 'lr': 0.0001}}", nan_from(40)(step)));
+    assert_eq!(assert_found(&log, "loss-not-finite", 41).severity, Severity::Error);
+}
+
+#[test]
+fn the_last_good_checkpoint_is_remembered_past_any_number_of_spoiled_ones() {
+    let save = |step: u64| {
+        if step.is_multiple_of(10) { format!("\nsaved checkpoint to out/step-{step}") } else { String::new() }
+    };
+    let log = lines(1..=1000, |step| format!("step {step} loss {:.4}{}", nan_from(100)(step), save(step)));
+    assert!(evidence(&assert_found(&log, "loss-not-finite", 109)).contains("from before it: out/step-90"));
 }
 
 #[test]

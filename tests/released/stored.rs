@@ -1,6 +1,6 @@
 //! Files that a release wrote, or that users wrote for it, must open whole.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -28,8 +28,7 @@ fn traceback(file: &str, error: &str) -> String {
 /// `dismissed.json` knows a log by its path and its time.
 fn write_dismissed_log(project: &Project) {
     project.write("dismissed.log", traceback("old.py", "KeyError: 'labels'"));
-    let log = File::options().write(true).open(project.path("dismissed.log")).unwrap();
-    log.set_modified(UNIX_EPOCH + Duration::from_secs(1_790_000_000)).unwrap();
+    project.set_modified("dismissed.log", UNIX_EPOCH + Duration::from_secs(1_790_000_000));
 }
 
 /// Has this build write its files. The configuration and the rules are written by hand, with every key.

@@ -16,7 +16,6 @@ mod terminal;
 mod views;
 mod watch;
 
-use std::fs::File;
 use std::time::{Duration, SystemTime};
 
 use crate::support::Project;
@@ -39,7 +38,5 @@ fn project_with_program() -> Project {
 }
 
 fn write_in_the_past(project: &Project, path: &str, text: &str, minutes: u64) {
-    project.write(path, text);
-    let file = File::options().write(true).open(project.path(path)).unwrap();
-    file.set_modified(SystemTime::now() - Duration::from_mins(minutes)).unwrap();
+    project.write(path, text).set_modified(path, SystemTime::now() - Duration::from_mins(minutes));
 }

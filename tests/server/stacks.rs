@@ -9,7 +9,9 @@ use crate::support::Project;
 #[test]
 fn the_stacks_of_a_terminals_job_mark_its_line_until_it_goes_on() {
     let project = Project::new();
-    project.write("train.py", "import sys\nprint('ready', flush=True)\nsys.stdin.read()\n");
+    // Yama would let only an ancestor trace it.
+    let traceable = "import ctypes, sys; ctypes.CDLL(None).prctl(0x59616d61, ctypes.c_long(-1), 0, 0, 0)";
+    project.write("train.py", format!("{traceable}\nprint('ready', flush=True)\nsys.stdin.read()\n"));
     let mut shell = project.program("sh");
     let mut shell =
         shell.args(["-c", "python3 train.py; true"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();

@@ -4,6 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::time::{Duration, Instant, SystemTime};
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -55,6 +56,10 @@ impl Project {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
         self
+    }
+
+    pub fn set_modified(&self, path: impl AsRef<Path>, time: SystemTime) {
+        fs::File::options().write(true).open(self.path(path)).unwrap().set_modified(time).unwrap();
     }
 
     pub fn read(&self, path: impl AsRef<Path>) -> String {
@@ -128,4 +133,13 @@ pub fn tar_gz(files: &[(&str, &str)]) -> Vec<u8> {
         archive.append_data(&mut header, name, text.as_bytes()).unwrap();
     }
     archive.into_inner().unwrap().finish().unwrap()
+}
+
+#[track_caller]
+pub fn wait_until(is_done: impl Fn() -> bool) {
+    let began = Instant::now();
+    while !is_done() {
+        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting");
+        std::thread::sleep(Duration::from_millis(20));
+    }
 }

@@ -1,6 +1,7 @@
 //! Threads with stacks deep enough for analysis, as parsing and walking Python both recurse.
 
 use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::{Builder, JoinHandle};
 
 /// Address space only: a page is backed by memory once it is used.
@@ -41,4 +42,9 @@ fn memory_limit() -> Option<u64> {
 #[cfg(not(unix))]
 fn memory_limit() -> Option<u64> {
     None
+}
+
+/// A panic is reported where it is caught, and must not spread to whoever locks next.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

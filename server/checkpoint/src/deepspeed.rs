@@ -15,8 +15,8 @@ use crate::torch::{archive, tensor};
 use crate::wording::some_of;
 use crate::{Checkpoint, Format, Presence, Problem, Storage, Tensor};
 
-const MODEL_STATES: &str = "_model_states.pt";
-const OPTIMIZER_STATES: &str = "_optim_states.pt";
+pub(crate) const MODEL_STATES: &str = "_model_states.pt";
+pub(crate) const OPTIMIZER_STATES: &str = "_optim_states.pt";
 const PARTITION: &str = "zero_pp_rank_";
 
 pub(crate) fn is_member(name: &str) -> bool {
@@ -83,7 +83,7 @@ fn is_partition(name: &str) -> bool {
 }
 
 /// One number, or one for each parameter group.
-fn partition_count(root: Value<'_>) -> Option<u64> {
+pub(crate) fn partition_count(root: Value<'_>) -> Option<u64> {
     let count = root.get("optimizer_state_dict")?.get("partition_count")?;
     count.as_size().or_else(|| count.items().filter_map(Value::as_size).max())
 }

@@ -243,6 +243,7 @@ impl From<io::Error> for Problem {
         match error.kind() {
             io::ErrorKind::NotFound => Self::incomplete("the file is missing"),
             io::ErrorKind::UnexpectedEof => Self::incomplete("the file is truncated"),
+            io::ErrorKind::InvalidData => Self::corrupt(format!("its data is damaged: {error}")),
             _ => Self::unsupported(format!("the file cannot be read: {error}")),
         }
     }

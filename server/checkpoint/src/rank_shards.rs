@@ -4,18 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-
 use crate::storage::name_of;
 use crate::wording::some_of;
 use crate::{Checkpoint, Format, Problem, Storage, Tensor, file, safetensors};
-
-const PLACES_NOTE: &str = "DCP_SHARDING_INFO";
-
-#[derive(Deserialize)]
-struct Place {
-    saved_offsets: Vec<u64>,
-}
 
 pub(crate) fn is_member(name: &str) -> bool {
     numbers(name).is_some()
@@ -37,11 +28,13 @@ pub(crate) fn read(storage: &dyn Storage, folder: &Path, entries: &[PathBuf]) ->
         // Each tensor as far as its chunks reach, and their sizes by their offsets.
         let mut tensors: BTreeMap<String, (Tensor, HashMap<Vec<u64>, u64>)> = BTreeMap::new();
         for (path, _) in &shards {
-            let (shard, mut places) = (file::read_part(storage, path), places(storage, path).unwrap_or_default());
+            let shard = file::read_part(storage, path);
+            let mut places =
+                file::open(storage, path).map(|(reader, _)| safetensors::chunk_offsets(reader)).unwrap_or_default();
             checkpoint.add_problems_of(&shard);
             checkpoint.saved.bytes += shard.saved.bytes;
             for chunk in shard.tensors {
-                let offsets = places.remove(&chunk.key).map_or(vec![0; chunk.shape.len()], |it| it.saved_offsets);
+                let offsets = places.remove(&chunk.key).unwrap_or_else(|| vec![0; chunk.shape.len()]);
                 let (whole, chunks) = tensors.entry(chunk.key.clone()).or_insert((chunk.clone(), HashMap::new()));
                 for ((reach, size), offset) in whole.shape.iter_mut().zip(&chunk.shape).zip(&offsets) {
                     *reach = offset.saturating_add(*size).max(*reach);
@@ -71,8 +64,4 @@ pub(crate) fn read(storage: &dyn Storage, folder: &Path, entries: &[PathBuf]) ->
             "this layout records no whole shapes: the files end at shard-{ranks:05}, and a later one would not be missed"
         )))
     })
-}
-
-fn places(storage: &dyn Storage, path: &Path) -> Option<HashMap<String, Place>> {
-    serde_json::from_str(safetensors::notes(file::open(storage, path).ok()?.0)?.get(PLACES_NOTE)?).ok()
 }

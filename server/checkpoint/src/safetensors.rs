@@ -1,36 +1,16 @@
 //! safetensors: the length of a JSON header, that header, then every tensor's bytes with no gap between them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 
 use serde::Deserialize;
 
 use crate::file::Reader;
 use crate::limits::MAX_METADATA_BYTES;
+use crate::tensors::Dtype;
 use crate::{Checkpoint, Problem, Tensor, pickle, wording};
 
 pub(crate) const LENGTH_BYTES: u64 = 8;
-
-/// Each type's name in the header, its name in PyTorch, and its size in bytes.
-const DTYPES: [(&str, &str, u64); 17] = [
-    ("F64", "float64", 8),
-    ("F32", "float32", 4),
-    ("F16", "float16", 2),
-    ("BF16", "bfloat16", 2),
-    ("F8_E4M3", "float8_e4m3fn", 1),
-    ("F8_E5M2", "float8_e5m2", 1),
-    ("F8_E8M0", "float8_e8m0fnu", 1),
-    ("C64", "complex64", 8),
-    ("I64", "int64", 8),
-    ("I32", "int32", 4),
-    ("I16", "int16", 2),
-    ("I8", "int8", 1),
-    ("U64", "uint64", 8),
-    ("U32", "uint32", 4),
-    ("U16", "uint16", 2),
-    ("U8", "uint8", 1),
-    ("BOOL", "bool", 1),
-];
 
 #[derive(Deserialize)]
 pub(crate) struct Entry {
@@ -44,7 +24,8 @@ pub(crate) fn starts(head: &[u8]) -> bool {
     head.get(6..9) == Some(b"\0\0{") && !head.starts_with(b"PK\x03\x04")
 }
 
-pub(crate) fn read(mut reader: Reader<'_>, len: u64, checkpoint: &mut Checkpoint) -> Result<(), Problem> {
+/// The entries in the order of their bytes, and where those start. `len` is how many bytes the reader has.
+pub(crate) fn header(reader: &mut dyn Read, len: u64) -> Result<(Vec<(String, Entry)>, u64), Problem> {
     let mut length = [0; LENGTH_BYTES as usize];
     reader.read_exact(&mut length)?;
     let header_len = u64::from_le_bytes(length);
@@ -61,12 +42,16 @@ pub(crate) fn read(mut reader: Reader<'_>, len: u64, checkpoint: &mut Checkpoint
     reader.read_exact(&mut header)?;
     let mut entries = parse(&header).map_err(|error| Problem::corrupt(format!("the header is malformed: {error}")))?;
     entries.sort_by_key(|(_, entry)| entry.data_offsets);
+    Ok((entries, data_start))
+}
 
+pub(crate) fn read(mut reader: Reader<'_>, len: u64, checkpoint: &mut Checkpoint) -> Result<(), Problem> {
+    let (entries, data_start) = header(&mut reader, len)?;
     let (mut covered, mut misplaced) = (0, Vec::new());
     for (key, Entry { dtype, shape, data_offsets: (begin, end) }) in entries {
-        let known = DTYPES.iter().find(|(name, ..)| *name == dtype);
-        let tensor = Tensor::new(key, shape, &known.map_or(dtype.to_lowercase(), |(_, name, _)| (*name).to_owned()));
-        let fits = |bytes| known.is_none_or(|(.., size)| tensor.elements().saturating_mul(*size) == bytes);
+        let known = Dtype::named(&dtype).ok();
+        let tensor = Tensor::new(key, shape, &known.map_or(dtype.to_lowercase(), |known| known.name.to_owned()));
+        let fits = |bytes| known.is_none_or(|known| tensor.elements().saturating_mul(known.bytes as u64) == bytes);
         if begin != covered || !end.checked_sub(begin).is_some_and(fits) {
             misplaced.push(tensor.key.clone());
         }
@@ -97,6 +82,17 @@ pub(crate) fn notes(mut reader: Reader<'_>) -> Option<BTreeMap<String, String>> 
     reader.read_exact(&mut length).ok()?;
     let header = reader.take(u64::from_le_bytes(length).min(MAX_METADATA_BYTES));
     serde_json::from_reader(header).ok().map(|header: Header| header.notes)
+}
+
+/// Where DCP's writer noted that each chunk starts in its whole tensor.
+pub(crate) fn chunk_offsets(reader: Reader<'_>) -> HashMap<String, Vec<u64>> {
+    #[derive(Deserialize)]
+    struct Place {
+        saved_offsets: Vec<u64>,
+    }
+    let places: Option<HashMap<String, Place>> =
+        notes(reader).and_then(|notes| serde_json::from_str(notes.get("DCP_SHARDING_INFO")?).ok());
+    places.into_iter().flatten().map(|(key, place)| (key, place.saved_offsets)).collect()
 }
 
 pub(crate) fn parse(header: &[u8]) -> serde_json::Result<Vec<(String, Entry)>> {

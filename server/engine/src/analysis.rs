@@ -23,7 +23,7 @@ pub fn analyse(inputs: Inputs<'_>, logs: &[Log], one_job: bool) -> Report {
 /// The second half of [`analyse`], for a caller that keeps the attribution while only the source changes.
 pub fn join(inputs: Inputs<'_>, attribution: &Attribution) -> Report {
     let logged = attribution.jobs.iter().find_map(|job| job.torch_version.as_deref());
-    let versions = Versions::installed_in(inputs.roots, inputs.storage).as_logged(logged, &[]);
+    let versions = Versions::installed_in(inputs.roots, inputs.environments, inputs.storage).as_logged(logged, &[]);
     let (source, watched) = (OnceCell::new(), checks::watched_calls());
     let workspace = Investigation::of_source(inputs, &source, &watched, versions);
     let has_faults = attribution.jobs.iter().any(|job| !job.faults.is_empty());
@@ -88,7 +88,7 @@ fn source_incidents(
     if diagnoses.is_empty() {
         return Vec::new();
     }
-    let is_named = |path: &Path| workspace.inputs.checked_paths.iter().any(|checked| path.starts_with(checked));
+    let is_named = |path: &Path| workspace.inputs.is_checked(path);
     let files_run = LazyCell::new(|| workspace.source().files_run_by(&workspace.inputs.sources.project, is_named));
     diagnoses.retain(|diagnosis| {
         diagnosis.marks.iter().any(|mark| is_named(&mark.file.path) || files_run.contains(mark.file.path.as_path()))

@@ -33,7 +33,7 @@ pub fn carry_out(advice: &AdviceText, failure: &Failure<'_>, inputs: Inputs<'_>)
             Some((proposal.patch(is_sole(&places).and_then(|()| first.remove(project))), first.span.clone()))
         }
         DeclaredEdit::Set { call, keyword, value } => {
-            let call = call_named(call, failure, inputs).filter(|_| is_name(keyword))?;
+            let call = call_named(call, failure).filter(|_| is_name(keyword))?;
             let fix = proposal.edit(|editor| {
                 require(call.keyword(keyword).is_none_or(|it| it.text() != value), "the code already does this")?;
                 editor.set_keyword(&call, keyword, value)
@@ -62,7 +62,7 @@ fn places_of(name: &str, failure: &Failure<'_>, inputs: Inputs<'_>) -> Vec<Writt
         places.retain(|flag| flag.name == name);
     }
     if places.is_empty() {
-        let settings = failure.settings(inputs, name, |setting| &*setting.entry.key == name).into_iter();
+        let settings = failure.settings(name, |setting| &*setting.entry.key == name).into_iter();
         places.extend(settings.map(|setting| Written {
             name: name.to_owned(),
             span: setting.entry.key_span,
@@ -73,8 +73,8 @@ fn places_of(name: &str, failure: &Failure<'_>, inputs: Inputs<'_>) -> Vec<Writt
 }
 
 /// The call on the failing line, or else the only one in the files that the job ran.
-fn call_named(name: &str, failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<CallSyntax> {
+fn call_named(name: &str, failure: &Failure<'_>) -> Option<CallSyntax> {
     let is_named = |call: &CallSyntax| call.name() == name || call.callee.text() == name;
     let on_line = only(failure.own_line()?.site.calls().into_iter().filter(is_named));
-    on_line.or_else(|| only(failure.files(inputs).iter().flat_map(|file| Site::whole(file).calls()).filter(is_named)))
+    on_line.or_else(|| only(failure.files().iter().flat_map(|file| Site::whole(file).calls()).filter(is_named)))
 }

@@ -4,7 +4,7 @@
 //! `cd exp && nohup torchrun --nproc-per-node 2 train.py --lr 3 2>&1 | tee out.log` is one command: in `exp`, through the
 //! runners `nohup` and `torchrun`, the script `train.py` with two arguments, whose output reaches `out.log`.
 
-mod runners;
+pub(crate) mod runners;
 #[cfg(test)]
 mod tests;
 mod tokens;

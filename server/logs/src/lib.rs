@@ -50,7 +50,7 @@ pub const TRACEBACK_LITERALS: &[&str] = &[
     "Exception ignored",
     "KeyboardInterrupt",
     "Fatal Python error",
-    "Timeout (0:",
+    "Timeout (",
     "terminate called",
     "what(): ",
     "Traceback of forward call",

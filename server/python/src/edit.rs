@@ -77,6 +77,7 @@ impl Editor {
 
     pub fn add_argument(&mut self, call: &CallSyntax, argument: &str) -> Result<(), Withheld> {
         let module = &call.site.module;
+        require(module.problem().is_none(), "the file has a syntax error")?;
         let values = call.positional.iter().chain(call.keywords.iter().map(|(_, value)| value));
         let Some(last) = values.max_by_key(|value| value.range.end) else {
             self.insert(module, call.site.range.end - 1, argument.to_owned());

@@ -33,6 +33,7 @@ pub enum Expression {
     },
     /// The first two operands.
     Compare {
+        operator: &'static str,
         left: Site,
         right: Site,
     },
@@ -163,8 +164,10 @@ impl Site {
             Expr::BinOp(it) => {
                 Expression::Binary { operator: it.op.as_str(), left: self.at(&*it.left), right: self.at(&*it.right) }
             }
-            Expr::Compare(it) => match it.comparators.first() {
-                Some(right) => Expression::Compare { left: self.at(&*it.left), right: self.at(right) },
+            Expr::Compare(it) => match it.ops.first().zip(it.comparators.first()) {
+                Some((operator, right)) => {
+                    Expression::Compare { operator: operator.as_str(), left: self.at(&*it.left), right: self.at(right) }
+                }
                 None => Expression::Other,
             },
             Expr::UnaryOp(it) if it.op == UnaryOp::Not => Expression::Not(self.at(&*it.operand)),

@@ -2,7 +2,7 @@
 
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use firstfault_text::{SourceText, lines};
 use ruff_python_ast::token::TokenKind;
@@ -28,12 +28,13 @@ pub struct Module {
     parsed: OnceLock<(Suite, Option<Problem>)>,
     registers_with: OnceLock<Vec<String>>,
     imported_names: OnceLock<Vec<String>>,
+    sought_words: Mutex<Vec<(Box<str>, bool)>>,
 }
 
 impl Module {
     pub fn new(path: PathBuf, text: Arc<str>) -> Self {
-        let (parsed, registers_with, imported_names) = Default::default();
-        Self { file: SourceText { path, text }, parsed, registers_with, imported_names }
+        let (parsed, registers_with, imported_names, sought_words) = Default::default();
+        Self { file: SourceText { path, text }, parsed, registers_with, imported_names, sought_words }
     }
 
     pub fn file(&self) -> &SourceText {
@@ -65,6 +66,20 @@ impl Module {
     /// Every word of its import statements, and the package that a relative one starts from. The text is not parsed for this.
     pub fn imported_names(&self) -> &[String] {
         self.imported_names.get_or_init(|| import_text::names(self.file()))
+    }
+
+    /// Whether the text has a word. The answer is kept, as each keystroke asks the same of every file.
+    pub fn has_word(&self, word: &str) -> bool {
+        const MOST_KEPT: usize = 32;
+        let mut sought = self.sought_words.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, has)) = sought.iter().find(|(known, _)| **known == *word) {
+            return *has;
+        }
+        let has = self.text().contains(word);
+        if sought.len() < MOST_KEPT {
+            sought.push((word.into(), has));
+        }
+        has
     }
 
     pub(crate) fn body(&self) -> &[Stmt] {

@@ -1,11 +1,11 @@
 //! What a symbolic run of one script saw: values, and the calls and stores that used them.
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use ruff_text_size::TextRange;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::module::Module;
 use crate::site::Site;
@@ -243,13 +243,13 @@ pub struct Trace<'p> {
     /// The modules whose text the run depended on.
     pub modules: Vec<&'p Arc<Module>>,
     /// How each command-line option is spelled, by the name that the program reads it under.
-    pub flags: HashMap<String, String>,
+    pub flags: FxHashMap<String, String>,
     /// The run passed [`crate::MAX_VALUES`] or [`crate::MAX_CALL_DEPTH`], so some of the script was not followed.
     pub is_cut_short: bool,
-    pub(crate) filters: HashMap<ValueId, Vec<ValueId>>,
+    pub(crate) filters: FxHashMap<ValueId, Vec<ValueId>>,
     pub(crate) values: Vec<(Value<'p>, SiteRef<'p>)>,
-    pub(crate) dictionaries: HashMap<ValueId, Dictionary>,
-    pub(crate) bases: HashMap<ValueId, Vec<ValueId>>,
+    pub(crate) dictionaries: FxHashMap<ValueId, Dictionary>,
+    pub(crate) bases: FxHashMap<ValueId, Vec<ValueId>>,
 }
 
 impl<'p> Trace<'p> {
@@ -333,7 +333,7 @@ impl<'p> Trace<'p> {
 
     /// All that a choice may come to, first side first. Any other value comes to itself.
     pub fn sides(&self, id: ValueId) -> Vec<ValueId> {
-        let (mut sides, mut pending, mut seen) = (Vec::new(), vec![id], HashSet::new());
+        let (mut sides, mut pending, mut seen) = (Vec::new(), vec![id], FxHashSet::default());
         while let Some(next) = pending.pop() {
             match self.value(next) {
                 _ if !seen.insert(next) => {}

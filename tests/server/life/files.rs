@@ -30,7 +30,7 @@ fn a_job_that_started_beside_the_failed_one_ends_nothing() {
     project.write("slurm-101.out", STEPS).write("slurm-102.out", STEPS);
     append(&project.path("slurm-101.out"), &traceback("train.py", "empty batch"));
     append(&project.path("slurm-102.out"), &format!("{}Training complete\n", STEPS.repeat(9)));
-    set_modified(&project, "slurm-102.out", SystemTime::now() + Duration::from_hours(1));
+    project.set_modified("slurm-102.out", SystemTime::now() + Duration::from_hours(1));
     Desk::new(project).assert_all_show(&messages(["empty batch"]));
 }
 
@@ -60,7 +60,7 @@ fn of_logs_with_equal_file_times_the_highest_job_id_is_first() {
     let (project, time) = (Project::new(), SystemTime::now() - Duration::from_hours(1));
     let names = ["eval-100200.out", "slurm-100100.out", "train-99999.out", "slurm-98.out"];
     for name in names {
-        set_modified(project.write(name, traceback("train.py", name)), name, time);
+        project.write(name, traceback("train.py", name)).set_modified(name, time);
     }
     assert_eq!(job_names(&project.check()), names);
 }

@@ -5,7 +5,6 @@ mod sequences;
 mod terminals;
 
 use std::collections::BTreeSet;
-use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -160,7 +159,7 @@ impl ClusterJob<'_> {
         let ending = self.bug.map_or("Training complete\n".to_owned(), |bug| traceback(self.script, bug));
         let steps = format!("{} step 1 loss 2.31\n{} step 2 loss 2.07\n", stamp(start), stamp(end));
         project.write(log, format!("+ python {}\n{steps}{ending}", self.script));
-        set_modified(project, log, SystemTime::UNIX_EPOCH + Duration::from_secs(EPOCH + 60 * end as u64));
+        project.set_modified(log, SystemTime::UNIX_EPOCH + Duration::from_secs(EPOCH + 60 * end as u64));
     }
 }
 
@@ -168,8 +167,4 @@ fn traceback(script: &str, message: &str) -> String {
     format!(
         "Traceback (most recent call last):\n  File \"{script}\", line 6, in <module>\n    train()\nValueError: {message}\n"
     )
-}
-
-fn set_modified(project: &Project, path: &str, time: SystemTime) {
-    File::options().write(true).open(project.path(path)).unwrap().set_modified(time).unwrap();
 }

@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use anyhow::bail;
-
 use crate::render::{self, catalogue};
 
 #[derive(clap::Args)]
@@ -19,10 +17,5 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 pub(super) fn explanation(id: &str) -> anyhow::Result<String> {
     let in_force = super::rules::in_force()?;
-    let Some(rule) = in_force.get(id) else {
-        let guess = in_force.nearest_id(id).map(|id| format!("did you mean `{id}`?"));
-        let hint = guess.as_deref().unwrap_or("`firstfault rules WORD` searches for one");
-        bail!("no rule has the id `{id}`; {hint}");
-    };
-    Ok(catalogue::explanation(rule))
+    Ok(catalogue::explanation(super::rules::find(&in_force, id)?))
 }

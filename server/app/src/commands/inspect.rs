@@ -53,5 +53,5 @@ pub(super) fn read(path: &Path) -> anyhow::Result<Checkpoint> {
 }
 
 pub(super) fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
-    Ok(render::print_exactly((serde_json::to_string_pretty(value)? + "\n").as_bytes())?)
+    Ok(render::print_exactly(render::json::pretty(value).as_bytes())?)
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::ensure;
-use firstfault_engine::catalogue::Catalogue;
+use anyhow::{bail, ensure};
+use firstfault_engine::catalogue::{Catalogue, Rule};
 
 use super::inspect::print_json;
 use crate::render::wording::count;
@@ -71,4 +71,13 @@ fn test(folder: &Path) -> anyhow::Result<ExitCode> {
     let totals = [count(own.len(), "rule"), count(samples, "sample"), count(problems.len(), "problem")];
     render::print(&format!("{lines}{}\n", totals.join(", ")))?;
     Ok(ExitCode::from(u8::from(!problems.is_empty())))
+}
+
+pub(super) fn find<'a>(catalogue: &'a Catalogue, id: &str) -> anyhow::Result<&'a Rule> {
+    let Some(rule) = catalogue.get(id) else {
+        let guess = catalogue.nearest_id(id).map(|id| format!("did you mean `{id}`?"));
+        let hint = guess.as_deref().unwrap_or("`firstfault rules WORD` searches for one");
+        bail!("no rule has the id `{id}`; {hint}");
+    };
+    Ok(rule)
 }

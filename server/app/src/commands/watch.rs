@@ -173,7 +173,7 @@ impl Printer {
             self.printed.insert(job.name.clone(), gists);
         }
         // A log that is deleted and written anew is another job, even if it fails alike.
-        self.printed.retain(|job, gists| !gists.is_empty() && job.exists());
+        self.printed.retain(|job, gists| !gists.is_empty() && crate::workspace::is_on_disk(job));
         Ok(())
     }
 

@@ -175,7 +175,8 @@ impl Alerts {
         let mut were_silent = std::mem::take(&mut self.silent);
         for job in running {
             let paces = || job.logs.iter().filter_map(|log| logs.pace(log));
-            let patience = paces().filter_map(|pace| pace.patience(shortest?)).min();
+            let has_steps = job.is_stream() && job.curves.latest.is_some();
+            let patience = paces().filter_map(|pace| pace.patience(shortest?, has_steps)).min();
             let Some((last, patience)) = paces().map(|pace| pace.last_write()).max().zip(patience) else { continue };
             if now - last < patience {
                 deadlines.push(last + patience);

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::jobs::{Failure, JobSummary};
-use crate::workspace::{Disk, records};
+use crate::workspace::{Disk, is_on_disk, records};
 
 const FILE_NAME: &str = "dismissed.json";
 const VERSION: u32 = 1;
@@ -155,8 +155,8 @@ fn read(project: &Path) -> Stored {
 
 fn write(project: &Path, mut stored: Stored) -> anyhow::Result<()> {
     stored.version = VERSION;
-    stored.jobs.retain(|job, _| job.exists());
-    stored.failures.retain(|dismissed| dismissed.job.is_relative() || dismissed.job.exists());
+    stored.jobs.retain(|job, _| is_on_disk(job));
+    stored.failures.retain(|dismissed| dismissed.job.is_relative() || is_on_disk(&dismissed.job));
     stored.failures.drain(..stored.failures.len().saturating_sub(MOST_STORED));
     let folder = project.join(records::STATE_FOLDER);
     records::create_state_folder(&folder)?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant, SystemTime};
 
 use firstfault_engine::attribution::{Outcome, RunInfo};
@@ -22,6 +22,7 @@ use super::scheduler::{Scheduler, Step, Ticket};
 use super::sources::Overlay;
 use super::workers::{READERS, Workers, attempt};
 use crate::setup;
+use crate::threads::lock;
 use crate::workspace::Problem;
 
 /// While logs are read for the first time, an analysis could rest on half of a job's files. It waits this long for them.
@@ -134,7 +135,7 @@ impl Follower {
     /// Brings back the texts and paths that earlier sessions in this folder found failures in.
     pub fn restore(&mut self, home: &Path) {
         for item in keeper::diagnosed_before(home) {
-            self.keeper.lock().unwrap_or_else(PoisonError::into_inner).note_restored(&item.path);
+            lock(&self.keeper).note_restored(&item.path);
             let Some(text) = &item.text else {
                 if item.path.is_absolute() && item.path.exists() {
                     self.follow(item.path);
@@ -181,6 +182,13 @@ impl Follower {
 
     pub fn append_to_stream(&mut self, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
         let outcome = self.streams.append(path, bytes);
+        self.observe_stream(path);
+        outcome
+    }
+
+    /// Adds lines of our own, which do not end the job's silence.
+    pub fn insert_into_stream(&mut self, path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+        let outcome = self.streams.insert(path, bytes);
         self.observe_stream(path);
         outcome
     }
@@ -329,6 +337,7 @@ impl Follower {
             Sighting::Source(path, text) => sources_changed = self.overlay.set_file(&path, Some(text)),
             Sighting::Gone(path) => {
                 logs_changed = self.logs.remove(&path);
+                self.memory.forget(&path);
                 sources_changed = self.overlay.set_file(&path, None);
             }
             Sighting::Surveyed(ticket) => self.surveyed = ticket,
@@ -362,6 +371,7 @@ impl Follower {
         let outcome = self.logs.finish_turn(readings);
         for log in &outcome.restarted {
             self.alerts.forget(log);
+            self.memory.forget(log);
             self.dismissals.note_restart(log);
         }
         self.updates.extend(outcome.grown.into_iter().map(Update::Grew));
@@ -388,7 +398,7 @@ impl Follower {
                 // A failure is on disk before the user sees it, so that no reload can lose it.
                 let judge_and_keep = move || {
                     let mut analysis = snapshot.judge();
-                    let mut keeper = keeper.lock().unwrap_or_else(PoisonError::into_inner);
+                    let mut keeper = lock(&keeper);
                     analysis.report.notices.extend(keeper.keep(&candidates, &analysis.jobs));
                     analysis
                 };

@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use firstfault_engine::attribution::{Fault, Job, Log, Outcome, RunInfo};
 use firstfault_engine::catalogue::RuleId;
-use firstfault_engine::curves::{Curves, MarkKind};
+use firstfault_engine::curves::{Curves, is_curve_rule};
 use firstfault_engine::report::Severity;
 use serde::{Deserialize, Serialize};
 
@@ -113,13 +113,8 @@ pub fn summarise(jobs: &[Job], project: &Path, logs: &[Log]) -> Vec<JobSummary> 
 }
 
 fn quiet_fault(job: &Job) -> Option<QuietFault> {
-    let onsets = || job.curves.marks.iter().filter(|mark| mark.kind == MarkKind::Onset);
     let is_hang = |fault: &Fault| fault.explanation.rule.is(RuleId::JobHung);
-    let is_quiet = |fault: &&Fault| {
-        is_hang(fault)
-            || fault.explanation.rule.is(RuleId::RankIsSlow)
-            || onsets().any(|onset| onset.path == fault.root.path && onset.line == fault.root.line)
-    };
+    let is_quiet = |fault: &&Fault| is_hang(fault) || fault.matched.is_some_and(is_curve_rule);
     let (quiet, loud): (Vec<_>, Vec<_>) = job.faults.iter().partition(is_quiet);
     if loud.iter().any(|fault| fault.severity == Severity::Error) {
         return None;

@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use firstfault_engine::Cache;
 use firstfault_engine::attribution::Attribution;
 use firstfault_engine::report::{Incident, SourceText};
+
+use crate::threads::lock;
 
 /// A logged fault: its root's file, line and text.
 type Fault = (PathBuf, u64, String);
@@ -25,6 +27,13 @@ pub struct Memory {
 impl Memory {
     pub fn of_folder(&self, folder: &Path) -> Arc<Self> {
         Arc::clone(lock(&self.of_folders).entry(folder.to_owned()).or_default())
+    }
+
+    /// A log that starts over holds a new job, which may well fail on the same line.
+    pub fn forget(&self, log: &Path) {
+        lock(&self.explained).retain(|(path, ..)| path != log);
+        lock(&self.first_seen).remove(log);
+        lock(&self.of_folders).values().for_each(|memory| memory.forget(log));
     }
 
     /// Whether the source accounted for a logged fault before, and no longer does.
@@ -67,8 +76,4 @@ impl Memory {
 
 fn fault_of(incident: &Incident) -> Option<Fault> {
     incident.root.as_ref().map(|root| (root.path.clone(), root.line, root.text.clone()))
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,8 +1,8 @@
 //! The handlers that tower-lsp calls. Each queues an event before it first waits, as that alone keeps their order.
 
 use std::collections::HashSet;
+use std::sync::Mutex;
 use std::sync::mpsc::Sender;
-use std::sync::{Mutex, PoisonError};
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -28,7 +28,7 @@ use super::protocol::{
 use super::queries::{Query, Reply, Request, failure};
 use super::session::Session;
 use super::stacks;
-use crate::threads;
+use crate::threads::{self, lock};
 
 pub struct Backend {
     client: Client,
@@ -44,14 +44,14 @@ struct Claim<'a> {
 
 impl<'a> Claim<'a> {
     fn new(claimed: &'a Mutex<HashSet<String>>, fix: &str) -> Option<Self> {
-        let is_free = claimed.lock().unwrap_or_else(PoisonError::into_inner).insert(fix.to_owned());
+        let is_free = lock(&claimed).insert(fix.to_owned());
         is_free.then(|| Self { claimed, fix: fix.to_owned() })
     }
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        self.claimed.lock().unwrap_or_else(PoisonError::into_inner).remove(&self.fix);
+        lock(&self.claimed).remove(&self.fix);
     }
 }
 

@@ -131,8 +131,7 @@ pub fn alert(view: &View<'_>, alert: &follow::Alert) -> Option<Alert> {
                 .find(|shown| rule.as_ref() == Some(&shown.incident.rule))
                 .or_else(|| of_job().find(|shown| shown.incident.severity == Severity::Error))?;
             let (name, title) = (jobs::name(shown.job?), &shown.incident.title);
-            let ranks = shown.incident.root.as_ref().and_then(|root| wording::ranks(&root.ranks));
-            let on = ranks.map(|ranks| format!(" on {ranks}")).unwrap_or_default();
+            let on = wording::on_ranks(shown.incident.root.as_ref().map_or(&[], |root| &root.ranks));
             let message = match rule {
                 Some(_) if jobs::is_running(view, shown.job?) => format!("{name}: {title}. It is still running."),
                 Some(_) => format!("{name}: {title}"),

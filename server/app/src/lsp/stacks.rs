@@ -68,7 +68,7 @@ pub fn join<'a>(
     }
     let is_its_output = |stream: &&PathBuf| job_id(stream) == job || known.is_some_and(|it| it.logs.contains(stream));
     let stream = running.find(is_its_output)?;
-    follower.append_to_stream(stream, format!("\n{text}").as_bytes()).ok()?;
+    follower.insert_into_stream(stream, format!("\n{text}").as_bytes()).ok()?;
     Some(stream.clone())
 }
 

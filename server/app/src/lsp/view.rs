@@ -129,7 +129,7 @@ impl<'a> View<'a> {
 
     fn marks(&self, incident: &Incident) -> Vec<Mark> {
         let mark = |role, (place, range), label| Mark { role, place, range, label };
-        let on = |ranks: &[u32]| wording::ranks(ranks).map(|ranks| format!(" on {ranks}")).unwrap_or_default();
+        let on = wording::on_ranks;
         let root_label = |root: &Root| testimony(incident).unwrap_or_else(|| format!("first fault{}", on(&root.ranks)));
         let mut marks =
             Vec::from_iter(incident.root.iter().map(|root| mark(Role::Root, self.root_span(root), root_label(root))));

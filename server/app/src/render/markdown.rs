@@ -74,7 +74,7 @@ pub fn incident_blocks(incident: &Incident) -> Vec<String> {
         Vec::from_iter(incident.locations.iter().filter(|at| wording::is_worth_marking(at, &incident.locations)));
     blocks.extend(list("Source", marked.into_iter().map(location)));
     let collateral = |each: &json::Collateral| {
-        let who = wording::ranks(&each.ranks).map(|ranks| format!(" on {ranks}")).unwrap_or_default();
+        let who = wording::on_ranks(&each.ranks);
         format!("{}{who}, at {}", code(&each.rule), place(&each.path, each.line))
     };
     blocks.extend(list("Collateral", incident.collateral.iter().map(collateral)));

@@ -4,8 +4,18 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+/// A name that says that its value is secret. A tokenizer's `pad_token` and a state dict's `key` do not.
+macro_rules! secret_name {
+    () => {
+        r"\b(?: [A-Z0-9_]*(?:TOKEN|_KEY|_PAT)
+            | (?i: [\w-]*(?: secret(?:[-_]?key)? | passw(?:or)?d | (?:api|access|private|account|wandb)[-_]?key
+                          | (?:auth|access|api|hf|hub|session|security|refresh)[-_]?token | credentials? | signature )
+                 | token | sig ) )"
+    };
+}
+
 /// Each pattern with its replacement, applied in order.
-const SECRETS: [(&str, &str); 7] = [
+const SECRETS: [(&str, &str); 8] = [
     (r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(?:-----END [A-Z ]*PRIVATE KEY-----|\z)", "REDACTED"),
     // The user and password of a URL.
     (r"(://)[^/\s@]+@", "${1}REDACTED@"),
@@ -17,17 +27,19 @@ const SECRETS: [(&str, &str); 7] = [
             | wandb_v1_\w{20,} | eyJ[-\w]{8,}\.[-\w]{8,}\.[-\w]+ )",
         "REDACTED",
     ),
-    // A value given to a name that says it is secret. A tokenizer's `pad_token` and a state dict's `key` are not.
     (
-        r#"(?x)( \b(?: [A-Z0-9_]*(?:TOKEN|_KEY|_PAT)
-                | (?i: [\w-]*(?: secret(?:[-_]?key)? | passw(?:or)?d | (?:api|access|private|account|wandb)[-_]?key
-                              | (?:auth|access|api|hf|hub|session|security|refresh)[-_]?token | credentials? | signature )
-                     | token | sig ) )
-              ["']? \s? (?: = \s? | :\s? ) ) (?: "[^"\n]+" | '[^'\n]+' | [^\s"'&,;)}]{4,} )"#,
+        concat!(
+            "(?x)(",
+            secret_name!(),
+            r#"["']? \]? [\x20\t]* (?: :\x20?(?:str|Optional\[str\]|str\x20\|\x20None)\x20*= | [=:] ) [\x20\t]* )
+               (?: "[^"\n]+" | '[^'\n]+' | [^\s"'&,;)}]{4,} )"#
+        ),
         "${1}REDACTED",
     ),
+    // As our own evidence states a setting.
+    (concat!("(?x)(", secret_name!(), r"`\x20(?:is|defaults\x20to)\x20) [^\n`(]+ (\x20\()"), "${1}REDACTED${2}"),
     (
-        r"(?i)(--[\w-]*(?:(?:auth|access|hf|hub)[-_]token|password|secret|(?:api|wandb)[-_]?key)\s+|--token\s+)[^-\s]\S+",
+        r"(?i)(--[\w-]*(?:(?:auth|access|api|hf|hub|session)[-_]token|password|secret|(?:api|access|secret|wandb)[-_]?key)\s+|--token\s+)[^-\s]\S+",
         "${1}REDACTED",
     ),
     // A W&B key is 40 hex digits. So is a commit, which is worth less here than the key.
@@ -84,6 +96,14 @@ mod tests {
             (format!("{{'aws_secret_access_key': '{filler}'}}"), "{'aws_secret_access_key': REDACTED}"),
             (format!("login(token=\"{filler}\")"), "login(token=REDACTED)"),
             (format!("--hub_token {filler} --lr 1"), "--hub_token REDACTED --lr 1"),
+            (format!("--secret-key {filler}"), "--secret-key REDACTED"),
+            (
+                format!("environ[\"AWS_SECRET_ACCESS_KEY\"] = \"{filler}\""),
+                "environ[\"AWS_SECRET_ACCESS_KEY\"] = REDACTED",
+            ),
+            (format!("api_key: Optional[str] = \"{filler}\""), "api_key: Optional[str] = REDACTED"),
+            (format!("PASSWORD   = '{filler}'"), "PASSWORD   = REDACTED"),
+            (format!("`api_key` is {filler} (conf.yaml:1)"), "`api_key` is REDACTED (conf.yaml:1)"),
             (format!("Authorization: Bearer {filler}"), "Authorization: Bearer REDACTED"),
             (format!("s3://b/k?X-Amz-Signature={filler}&x=1"), "s3://b/k?X-Amz-Signature=REDACTED&x=1"),
             ("https://ada:pw@example.com/x".into(), "https://REDACTED@example.com/x"),

@@ -228,6 +228,6 @@ fn changes_note(since: &SinceLastGood) -> Note {
 }
 
 fn collateral_line(collateral: &json::Collateral) -> String {
-    let who = wording::ranks(&collateral.ranks).map(|ranks| format!(" on {ranks}")).unwrap_or_default();
+    let who = wording::on_ranks(&collateral.ranks);
     format!("{}{who}, at {}:{}", collateral.rule, collateral.path, collateral.line)
 }

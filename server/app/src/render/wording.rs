@@ -136,6 +136,11 @@ pub fn fix_terms(fix: &Fix, incident: &Incident) -> &'static str {
     }
 }
 
+/// Such as ` on rank 3`, or nothing.
+pub fn on_ranks(which: &[u32]) -> String {
+    ranks(which).map(|ranks| format!(" on {ranks}")).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -11,11 +11,12 @@ use firstfault_launch::command::Command;
 
 use crate::render::display_path;
 use crate::render::redaction::without_secrets;
+use crate::workspace::project::is_package;
 use crate::workspace::{Disk, absolute, is_foreign_folder, is_output_folder, project};
 
 const CODE: [&str; 4] = ["py", "sh", "sbatch", "slurm"];
 const CONFIGURATION: [&str; 7] = ["yaml", "yml", "json", "toml", "gin", "cfg", "ini"];
-/// A file with one of these in its name is never read.
+/// A file with one of these in its path is never read.
 const PRIVATE: [&str; 8] =
     ["secret", "credential", "password", "apikey", "api_key", "service_account", "kaggle.", "token."];
 const MOST_CODE_BYTES: u64 = 256 << 10;
@@ -124,9 +125,11 @@ impl Search<'_> {
     }
 
     fn state_of(&self, path: &Path) -> Option<FileState> {
-        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        let name = display_path(path, self.root).to_lowercase();
+        let is_private =
+            name.split('/').any(|part| part.starts_with('.')) || PRIVATE.iter().any(|word| name.contains(word));
         let is_code = has_extension(path, &CODE);
-        if !(is_code || has_extension(path, &CONFIGURATION)) || PRIVATE.iter().any(|word| name.contains(word)) {
+        if !(is_code || has_extension(path, &CONFIGURATION)) || is_private {
             return None;
         }
         let metadata = path.metadata().ok()?;
@@ -143,8 +146,4 @@ impl Search<'_> {
             modified: metadata.modified().ok(),
         })
     }
-}
-
-fn is_package(folder: &Path) -> bool {
-    folder.join("__init__.py").exists()
 }

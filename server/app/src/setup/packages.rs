@@ -9,7 +9,7 @@ use firstfault_engine::evidence::libraries::stores_of;
 use firstfault_engine::evidence::runs::Packages;
 use firstfault_launch::command::Command;
 
-use crate::workspace::{Disk, absolute};
+use crate::workspace::{Disk, absolute, activated};
 
 /// Each lies in the `bin` folder of the environment that it runs.
 const LAUNCHERS: [&str; 4] = ["python", "torchrun", "accelerate", "deepspeed"];
@@ -53,9 +53,8 @@ fn interpreter(run: &RunInfo, commands: &[Command], root: &Path, chosen: Option<
     if !run.is_from_terminal && named.is_some() && named == words.first() {
         return Some((on_path?, false));
     }
-    let activated = ["VIRTUAL_ENV", "CONDA_PREFIX"].into_iter().filter_map(env::var_os).map(PathBuf::from);
     let own = [".venv", "venv"].map(|name| root.join(name));
-    let mut guesses = chosen.map(Path::to_owned).into_iter().chain(activated).chain(own).chain(on_path);
+    let mut guesses = chosen.map(Path::to_owned).into_iter().chain(activated()).chain(own).chain(on_path);
     Some((guesses.find(|place| place.exists())?, true))
 }
 

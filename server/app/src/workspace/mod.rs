@@ -29,7 +29,7 @@ pub use content::is_named_log;
 pub use discovery::{Discovery, discover, discover_sources, list_folder};
 pub use disk::Disk;
 pub use encoding::Encoding;
-pub use environments::environment_hints;
+pub use environments::{activated, environment_hints};
 pub use logs::{ScannedLog, open_log, scan_file, scan_stream};
 pub use names::{is_compressed, is_foreign_folder, is_log, is_output_folder, is_python, is_source};
 pub use records::run_info;
@@ -58,4 +58,9 @@ pub fn absolute(path: &Path) -> PathBuf {
 
 pub fn notice(path: &Path, message: impl Display) -> Notice {
     Notice { path: path.to_owned(), message: message.to_string() }
+}
+
+/// Also true of a log in an archive.
+pub fn is_on_disk(log: &Path) -> bool {
+    log.exists() || log.ancestors().any(Path::is_file)
 }

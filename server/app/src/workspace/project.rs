@@ -84,7 +84,7 @@ fn installed_package(folder: &Path) -> Option<&Path> {
     folder.ancestors().find(|folder| folder.parent().is_some_and(is_package_store))
 }
 
-fn is_package(folder: &Path) -> bool {
+pub fn is_package(folder: &Path) -> bool {
     folder.join("__init__.py").exists()
 }
 

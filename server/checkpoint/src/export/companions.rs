@@ -9,10 +9,16 @@ use crate::storage::name_of;
 use crate::{Checkpoint, EntryKind, Format, Storage, file};
 
 const LONGEST_CONFIG: u64 = 16 << 20;
-/// Parts of the names of a model's own files, which tell them from a run's results.
-const NAMES: [&str; 13] = [
-    "config",
-    "token",
+/// Starts and parts of the names of a model's own files, which tell them from a run's settings and results.
+const STARTS: [&str; 5] = ["config.", "config_sentence", "configuration.", "dict.", "quant"];
+const NAMES: [&str; 18] = [
+    "generation_config",
+    "adapter_config",
+    "bert_config",
+    "tokenizer",
+    "special_tokens",
+    "added_tokens",
+    "tiktoken",
     "vocab",
     "merges",
     "piece",
@@ -23,7 +29,7 @@ const NAMES: [&str; 13] = [
     "modules",
     "bpe",
     "tekken",
-    "dict",
+    "feature_extractor",
 ];
 const EXTENSIONS: [&str; 8] = ["json", "txt", "model", "jinja", "spm", "codes", "tiktoken", "vocab"];
 const FLOAT_TYPES: [&str; 4] = ["float64", "float32", "bfloat16", "float16"];
@@ -36,7 +42,7 @@ pub fn is_model_file(name: &str) -> bool {
 fn is_companion(name: &str) -> bool {
     let has_extension = name.rsplit_once('.').is_some_and(|(_, extension)| EXTENSIONS.contains(&extension));
     has_extension
-        && NAMES.iter().any(|word| name.contains(word))
+        && (STARTS.iter().any(|start| name.starts_with(start)) || NAMES.iter().any(|word| name.contains(word)))
         && !name.starts_with('.')
         && !huggingface::is_index(name)
 }

@@ -93,6 +93,11 @@ impl Export {
             warnings
                 .push(format!("the weights are whole, but the checkpoint is {}: {}", problem.status, problem.message));
         }
+        // The other ranks' files are about to be read, which settles what is doubtful about one rank's.
+        if !checkpoint.is_one_ranks_share() {
+            let doubts = checkpoint.problems.iter().filter(|problem| problem.status == Status::Complete);
+            warnings.extend(doubts.map(|problem| problem.message.clone()));
+        }
         let ranks = if checkpoint.source == request.checkpoint { Ranks::AsRecorded } else { Ranks::All };
         let is_alone = ranks == Ranks::AsRecorded && checkpoint.shards.is_none() && !checkpoint.is_one_ranks_share();
         if is_alone && let Some(other) = tensors::rank_files(storage, &checkpoint).get(1) {

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use super::names;
 use crate::storage::name_of;
 use crate::{Checkpoint, Problem, Status, Storage};
 
@@ -15,7 +14,8 @@ pub(crate) fn check_others(storage: &dyn Storage, mut checkpoint: Checkpoint) ->
     let world_size = checkpoint.world_size.unwrap_or(2);
     let holder = checkpoint.rank.map_or("one rank".to_owned(), |rank| format!("rank {rank}"));
     let share = format!("it holds only the shards of {holder}, out of {world_size} ranks");
-    checkpoint.problems.push(match like_named(storage, &checkpoint.path) as u64 {
+    let files = crate::tensors::rank_files(storage, &checkpoint).len() as u64;
+    checkpoint.problems.push(match files {
         files if files >= world_size => Problem::warning(format!("{share}; each of the others has a file of its own")),
         0 | 1 => Problem::incomplete(format!("{share}, and no other rank's file is beside it")),
         files => Problem::incomplete(format!("{share}, and only {files} of them have a file here")),
@@ -56,16 +56,4 @@ fn split_at_number<'a>(name: &'a str, label: &str) -> Option<(&'a str, &'a str, 
     let after = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
     let digits = &rest[..rest.len() - after.len()];
     (!digits.is_empty()).then_some((&name[..name.len() - rest.len()], digits, after))
-}
-
-/// How many files, this one included, differ from it only by a number in their name or their folder's name.
-fn like_named(storage: &dyn Storage, file: &Path) -> usize {
-    let numbered = |path: &Path| {
-        let series = names::series(name_of(path));
-        let counts_steps =
-            ["step", "epoch", "iter"].iter().any(|word| series.contains(word)) && !series.contains("rank");
-        let siblings = path.parent().filter(|_| !counts_steps).and_then(|parent| storage.list(parent).ok());
-        siblings.unwrap_or_default().iter().filter(|sibling| names::series(name_of(sibling)) == series).count()
-    };
-    numbered(file).max(file.parent().filter(|folder| name_of(folder).contains("rank")).map_or(0, numbered))
 }

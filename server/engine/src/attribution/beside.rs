@@ -3,7 +3,7 @@
 //! Another run's file would bring a false alarm. So a file counts only if it was last written when the log was.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use firstfault_checkpoint::{EntryKind, Storage};
 use firstfault_logs::{FileLines, read_event_file};
@@ -36,7 +36,14 @@ pub(super) fn add_curves(executions: &mut [Execution], logs: &[Log], catalogue: 
         if !job.curves.series.is_empty() || has_crashed || log.summary.is_fragment {
             continue;
         }
-        let is_of_job = |path: &Path| was_written_with(log, path, storage);
+        // A file that fits a log with losses of its own is that log's.
+        let rivals = Vec::from_iter(
+            logs.iter().filter(|other| other.summary.curves.readings > 0 && other.path.parent() == log.path.parent()),
+        );
+        let is_of_job = |path: &Path| {
+            let written = written_at(path, storage);
+            written.is_some_and(|at| was_written_with(log, at) && !rivals.iter().any(|it| was_written_with(it, at)))
+        };
         let found = (in_history(job, &is_of_job, storage))
             .or_else(|| in_events(job, &is_of_job, storage))
             .or_else(|| in_summary(job, storage));
@@ -55,11 +62,16 @@ pub(super) fn scan(text: &[u8], lines: &FileLines) -> LogCurves {
 
 /// `None` for a file that is too long to be read at every analysis.
 pub(super) fn read(storage: &dyn Storage, path: &Path) -> Option<Vec<u8>> {
-    runs::head(storage, path, MOST_BYTES).filter(|bytes| (bytes.len() as u64) < MOST_BYTES)
+    let Ok(EntryKind::File { len: ..MOST_BYTES, .. }) = storage.kind(path) else { return None };
+    runs::head(storage, path, MOST_BYTES)
 }
 
-fn was_written_with(log: &Log, path: &Path, storage: &dyn Storage) -> bool {
-    let Ok(EntryKind::File { modified: Some(written), .. }) = storage.kind(path) else { return false };
+fn written_at(path: &Path, storage: &dyn Storage) -> Option<SystemTime> {
+    let Ok(EntryKind::File { modified, .. }) = storage.kind(path) else { return None };
+    modified
+}
+
+fn was_written_with(log: &Log, written: SystemTime) -> bool {
     let is_since_start = match log.run.as_ref().and_then(|run| run.started) {
         Some(started) => written >= started,
         None => log.created.is_none_or(|created| written + COPYING >= created || Some(created) > log.modified),

@@ -23,7 +23,7 @@ pub(super) fn notice(log: &Log, jobs: &[Job]) -> Option<Notice> {
         "the log ends at line {}, where the job waits for its other ranks to join. If it stays there, fewer processes \
          were started than it expects (under SLURM, Lightning needs one task for each GPU), or they cannot reach the \
          master's address and port",
-        last.at.line
+        log.summary.file_lines.of(last.at.line)
     );
     Some(Notice { path: job.name.clone(), message })
 }

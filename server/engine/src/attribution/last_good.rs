@@ -1,6 +1,7 @@
 //! Finds the last run of a failed job's program that passed, among the records or the W&B folders, and compares the two.
 //! They are looked for on disk, as the good run's log is seldom among those that the user asks about.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -18,10 +19,34 @@ const MOST_FAILURES: usize = 20;
 const MOST_RUNS_TRIED: usize = 200;
 const TAIL_BYTES: u64 = 16 << 10;
 
-pub(super) fn compare_failures(jobs: &mut [Job], storage: &dyn Storage) {
+/// The curves of earlier runs' logs, each of which is read once.
+struct EarlierCurves<'a> {
+    storage: &'a dyn Storage,
+    by_log: HashMap<PathBuf, Option<LogCurves>>,
+}
+
+impl EarlierCurves<'_> {
+    fn of(&mut self, log: &Path) -> Option<&LogCurves> {
+        let scan = || Some(beside::scan(&beside::read(self.storage, log)?, &FileLines::default()));
+        self.by_log.entry(log.to_owned()).or_insert_with(scan).as_ref()
+    }
+
+    /// A run can exit 0 with a loss of NaN.
+    fn has_diverged(&mut self, log: &Path) -> bool {
+        self.of(log).is_some_and(|curves| curves.findings.iter().any(|it| it.severity == Severity::Error))
+    }
+}
+
+pub(super) fn compare(jobs: &mut [Job], storage: &dyn Storage) {
+    let mut curves = EarlierCurves { storage, by_log: HashMap::new() };
+    compare_failures(jobs, &mut curves);
+    add_curves(jobs, &mut curves);
+}
+
+fn compare_failures(jobs: &mut [Job], curves: &mut EarlierCurves<'_>) {
     let is_standing = |job: &&mut Job| job.outcome == Outcome::Failed && !job.faults.is_empty() && job.rerun.is_none();
     for job in jobs.iter_mut().filter(is_standing).take(MOST_FAILURES) {
-        let Some(mut comparison) = with_record(job, storage).or_else(|| with_wandb(job, storage)) else { continue };
+        let Some(mut comparison) = with_record(job, curves).or_else(|| with_wandb(job, curves)) else { continue };
         let (fault, command) = (&job.faults[0], job.command.as_deref().unwrap_or_default());
         let symptom = Symptom { error: &fault.root.text, frames: &fault.frames, command };
         runs::most_suspect_first(&mut comparison.changes, &symptom);
@@ -30,7 +55,7 @@ pub(super) fn compare_failures(jobs: &mut [Job], storage: &dyn Storage) {
 }
 
 /// Puts the last good run's curves behind those of each of the newest jobs.
-pub(super) fn add_curves(jobs: &mut [Job], storage: &dyn Storage) {
+fn add_curves(jobs: &mut [Job], curves: &mut EarlierCurves<'_>) {
     for index in 0..jobs.len().min(MOST_FAILURES) {
         let job = &jobs[index];
         let Some(loss) = job.curves.series.first() else { continue };
@@ -41,9 +66,10 @@ pub(super) fn add_curves(jobs: &mut [Job], storage: &dyn Storage) {
             has_passed && signature.is_some() && earlier.run.as_ref().map(RunInfo::signature) == signature
         };
         let compared = job.since_last_good.as_ref().and_then(|comparison| {
-            let log = &comparison.good_run;
+            let run = &comparison.good_run;
+            let log = &if runs::is_record(run) { run.clone() } else { wandb::output_log(run) };
             let known = jobs.iter().find(|other| other.logs.contains(log)).map(|other| Arc::clone(&other.curves));
-            known.or_else(|| Some(Arc::new(curves_of(storage, log)?.drawn(log))))
+            known.or_else(|| Some(Arc::new(curves.of(log)?.drawn(log))))
         });
         let earlier =
             || jobs[index + 1..].iter().take(MOST_RUNS_TRIED).find(is_good).map(|good| Arc::clone(&good.curves));
@@ -51,16 +77,8 @@ pub(super) fn add_curves(jobs: &mut [Job], storage: &dyn Storage) {
     }
 }
 
-fn curves_of(storage: &dyn Storage, log: &Path) -> Option<LogCurves> {
-    Some(beside::scan(&beside::read(storage, log)?, &FileLines::default()))
-}
-
-/// A run can exit 0 with a loss of NaN.
-fn has_diverged(storage: &dyn Storage, log: &Path) -> bool {
-    curves_of(storage, log).is_some_and(|curves| curves.findings.iter().any(|it| it.severity == Severity::Error))
-}
-
-fn with_record(job: &Job, storage: &dyn Storage) -> Option<Comparison> {
+fn with_record(job: &Job, curves: &mut EarlierCurves<'_>) -> Option<Comparison> {
+    let storage = curves.storage;
     let run = job.run.as_ref()?;
     let record = job.logs.iter().find(|log| runs::is_record(log));
     let setup = run.setup.get().cloned().or_else(|| Setup::read(storage, record?))?;
@@ -93,7 +111,7 @@ fn with_record(job: &Job, storage: &dyn Storage) -> Option<Comparison> {
     }
     candidates.sort_by_key(|(is_other, _, good)| (*is_other, std::cmp::Reverse(good.started)));
     candidates.into_iter().find_map(|(_, log, good)| {
-        if !good.proves_success() && ends_in_error(storage, &log) || has_diverged(storage, &log) {
+        if !good.proves_success() && ends_in_error(storage, &log) || curves.has_diverged(&log) {
             return None;
         }
         let good_setup = Setup::read(storage, &log)?;
@@ -130,15 +148,17 @@ fn ends_in_error(storage: &dyn Storage, log: &Path) -> bool {
     SIGNS.iter().any(|sign| memchr::memmem::find(&bytes, sign.as_bytes()).is_some())
 }
 
-fn with_wandb(job: &Job, storage: &dyn Storage) -> Option<Comparison> {
+fn with_wandb(job: &Job, curves: &mut EarlierCurves<'_>) -> Option<Comparison> {
+    let storage = curves.storage;
     let folder = job.logs.iter().take(4).find_map(|log| wandb::folder_of(storage, log))?;
     let failed = wandb::metadata(storage, &folder)?;
     let (good_folder, good) =
         wandb::runs_before(storage, &folder).into_iter().take(MOST_RUNS_TRIED).find_map(|run| {
             let metadata = wandb::metadata(storage, &run).filter(|metadata| metadata.program == failed.program)?;
             // A `finally: wandb.finish()` records 0 whatever happened.
+            let log = wandb::output_log(&run);
             let has_passed =
-                journal::has_exited_well(storage, &run) && !ends_in_error(storage, &wandb::output_log(&run));
+                journal::has_exited_well(storage, &run) && !ends_in_error(storage, &log) && !curves.has_diverged(&log);
             has_passed.then_some((run, metadata))
         })?;
     let (before, after) = (wandb::setup(storage, &good_folder, &good), wandb::setup(storage, &folder, &failed));

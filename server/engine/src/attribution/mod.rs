@@ -191,8 +191,7 @@ pub fn attribute(logs: &[Log], one_job: bool, catalogue: &Catalogue, storage: &d
     let mut executions = executions::newest_first(groups, |members| diagnose(members, catalogue, &mut dumps));
     beside::add_curves(&mut executions, logs, catalogue, storage);
     let mut jobs = history::mark_reruns(executions, storage);
-    last_good::compare_failures(&mut jobs, storage);
-    last_good::add_curves(&mut jobs, storage);
+    last_good::compare(&mut jobs, storage);
     notices.extend(jobs.iter().filter_map(cut_off_notice));
     notices.extend(logs.iter().filter_map(|log| joining::notice(log, &jobs)));
     notices.extend(logs.iter().filter_map(hang::notice));

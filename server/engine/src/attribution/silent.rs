@@ -26,6 +26,9 @@ pub(super) struct Source<'a> {
     pub member: Option<(usize, &'a Member<'a>)>,
 }
 
+/// Of each rank that prints a loss.
+type Paces<'a> = BTreeMap<u32, (Source<'a>, &'a RankPace)>;
+
 #[derive(Clone, Copy)]
 struct Sighting<'a> {
     source: Source<'a>,
@@ -36,7 +39,7 @@ struct Sighting<'a> {
 pub(super) fn add_curves(job: &mut Job, sources: &[Source<'_>], rank_map: &RankMap, catalogue: &Catalogue) {
     let rank_of =
         |source: Source<'_>, writer| source.member.and_then(|(index, it)| rank_map.of_writer(index, it, writer));
-    let mut paces: BTreeMap<u32, (Source<'_>, &RankPace)> = BTreeMap::new();
+    let mut paces = Paces::new();
     let mut by_rule: Vec<Vec<Sighting<'_>>> = Vec::new();
     for &source in sources {
         paces.extend(
@@ -59,7 +62,7 @@ pub(super) fn add_curves(job: &mut Job, sources: &[Source<'_>], rank_map: &RankM
     let mut faults = Vec::new();
     for mut alike in by_rule {
         alike.sort_by_key(|it| (it.finding.severity, it.finding.step, it.rank));
-        let fault = fault(&alike, paces.len(), rank_map, catalogue);
+        let fault = fault(&alike, &paces, rank_map, catalogue);
         let Root { path, line, .. } = fault.root.clone();
         let label = fault.explanation.text().title;
         curves.marks.push(Mark { kind: MarkKind::Onset, step: alike[0].finding.step, path, line, label });
@@ -90,15 +93,17 @@ fn join(job: &mut Job, mut silent: Vec<Fault>) {
     job.faults.sort_by_key(|fault| fault.severity);
 }
 
-/// `alike` has the gravest and earliest first. `logging` is how many ranks print a loss.
-fn fault(alike: &[Sighting<'_>], logging: usize, rank_map: &RankMap, catalogue: &Catalogue) -> Fault {
+/// `alike` has the gravest and earliest first.
+fn fault(alike: &[Sighting<'_>], paces: &Paces<'_>, rank_map: &RankMap, catalogue: &Catalogue) -> Fault {
     let Sighting { source, finding, .. } = alike[0];
     let mut fault = new_fault(finding, source.path, rank_map, catalogue);
     if finding.rule == RuleId::LossNotFinite {
         // A loss that is averaged over the ranks, or printed by one alone, says nothing about whose it was.
         let is_as_early = |it: &&Sighting<'_>| it.finding.step == finding.step;
         let first: RankSet = alike.iter().filter(is_as_early).filter_map(|it| it.rank).collect();
-        if !first.is_empty() && 2 * first.len() <= logging {
+        // A rank that prints more often than the others shows a NaN first, wherever it began.
+        let sound = paces.values().filter(|(_, pace)| pace.last_finite >= Some(finding.place)).count();
+        if !first.is_empty() && 2 * first.len() <= paces.len() && 2 * sound >= paces.len() {
             let others = if alike.len() > first.len() {
                 "the other ranks follow later"
             } else {
@@ -159,11 +164,7 @@ fn saves_around(milestones: &[Milestone], onset: u64) -> Vec<String> {
 }
 
 /// In step with the others, a slow rank has the same step time as they do. Only its wait for data sets it apart.
-fn slow_rank(
-    paces: &BTreeMap<u32, (Source<'_>, &RankPace)>,
-    rank_map: &RankMap,
-    catalogue: &Catalogue,
-) -> Option<Fault> {
+fn slow_rank(paces: &Paces<'_>, rank_map: &RankMap, catalogue: &Catalogue) -> Option<Fault> {
     let slowest = |pick: fn(&RankPace) -> Option<f64>| {
         let mut times: Vec<(f64, u32)> =
             paces.iter().map(|(rank, (_, pace))| Some((pick(pace)?, *rank))).collect::<Option<_>>()?;
@@ -194,6 +195,7 @@ fn slow_rank(
         line: pace.line,
         text,
         step: 0,
+        place: (None, 0),
         values,
         evidence: Vec::new(),
     };

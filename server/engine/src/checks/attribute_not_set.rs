@@ -10,7 +10,6 @@ use super::Symptom::Unexplained;
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::Fix;
-use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, only, pattern, place};
 use crate::knowledge::spelling::{Resemblance, nearest};
 use crate::wording::listed;
@@ -18,16 +17,16 @@ use crate::wording::listed;
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Unexplained],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation.inputs)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
 static LACKING: LazyLock<Regex> = LazyLock::new(|| pattern(r"AttributeError: '(\w+)' object has no attribute '(\w+)'"));
 
-fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
     let (_, [class, name]) = LACKING.captures(failure.headline())?.extract();
     let line = failure.line().filter(|_| failure.is_raised_by_own_line())?;
-    let constructors = failure.functions_named("__init__", inputs);
+    let constructors = failure.functions_named("__init__");
     let constructor = only(constructors.into_iter().filter(|it| it.class.as_deref() == Some(class)))?;
     let body = constructor.site.statements().into_iter().nth(1)?.site;
     let attribute = format!("self.{name}");

@@ -43,7 +43,10 @@ fn helper_in_every_epoch(call: &CallSyntax) -> Option<Diagnosis> {
         is_inside && !changes_within(&epochs, tests_within(&epochs, &call.site).iter().chain([count]), None);
     // The loader that it returns skips at each pass, so it must not outlive one.
     let rebound = epochs.targets().into_iter().filter(|it| it.text() == target.text()).count();
-    let is_kept = rebound == usize::from(is_inside) && (!is_inside || loader.text() == target.text());
+    let has_choice = batches.expressions().iter().any(|(_, kind)| *kind == Expression::Choice);
+    let is_always_taken = !has_choice && tests_within(&epochs, &batches).is_empty();
+    let is_kept =
+        is_always_taken && rebound == usize::from(is_inside) && (!is_inside || loader.text() == target.text());
     if !is_repeated && !is_kept {
         return None;
     }
@@ -71,10 +74,8 @@ fn helper_in_every_epoch(call: &CallSyntax) -> Option<Diagnosis> {
 /// `if step < resume_step: continue`
 fn skipped_by_hand(block: &Statement) -> Option<Diagnosis> {
     let StatementKind::If { test, .. } = &block.kind else { return None };
-    let (position, count) = test.expressions().into_iter().find_map(|(site, kind)| match kind {
-        Expression::Compare { left, right } if site.text()[left.text().len()..].trim_start().starts_with('<') => {
-            Some((left, right))
-        }
+    let (position, count) = test.expressions().into_iter().find_map(|(_, kind)| match kind {
+        Expression::Compare { operator: "<" | "<=", left, right } => Some((left, right)),
         _ => None,
     })?;
     let [batches, epochs, ..] = &loops_around(test)[..] else { return None };

@@ -6,7 +6,6 @@ use super::Symptom::Rule;
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::{Fix, Proposal};
-use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, only};
 use crate::knowledge::spelling::{Resemblance, nearest};
 use crate::terms::LocationRole::Related;
@@ -14,19 +13,19 @@ use crate::terms::LocationRole::Related;
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Rule(RuleId::ChoiceNotValid)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation.inputs)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
-fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
     let (given, choices) = (failure.value("given")?, failure.value("choices").unwrap_or_default());
     let choices = choices.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_-".contains(letter));
     let near = nearest(given, choices);
     let line = failure.line()?;
-    let in_code = failure.literals(inputs, given, |text| text == given);
+    let in_code = failure.literals(given, |text| text == given);
     let statement = failure.own_line()?.expressions.first()?.0.statement()?.site;
     let on_line = only(in_code.iter().filter(|it| statement.contains(it))).map(|it| it.span());
-    let in_files = failure.settings(inputs, given, |it| it.entry.node.as_text() == Some(given));
+    let in_files = failure.settings(given, |it| it.entry.node.as_text() == Some(given));
     let all: Vec<Span> =
         in_code.iter().map(|it| it.span()).chain(in_files.iter().map(|it| it.entry.node.span.clone())).collect();
     let written = on_line.or_else(|| only(all));

@@ -7,17 +7,13 @@ use super::Symptom::Rule;
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::Proposal;
-use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, only, place};
 use crate::knowledge::spelling::{Resemblance, resemblance};
 
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Rule(RuleId::ModuleNotInitialised), Rule(RuleId::MethodNotDefined)],
-    detect: |investigation| {
-        investigation
-            .at_failure(|failure| not_initialised(failure).or_else(|| misplaced(failure, investigation.inputs)))
-    },
+    detect: |investigation| investigation.at_failure(|failure| not_initialised(failure).or_else(|| misplaced(failure))),
     ..Check::NOTHING
 };
 
@@ -50,7 +46,7 @@ fn not_initialised(failure: &Failure<'_>) -> Option<Diagnosis> {
 }
 
 /// The method is there, but misspelt or indented into another.
-fn misplaced(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn misplaced(failure: &Failure<'_>) -> Option<Diagnosis> {
     let (wanted, class) = (failure.value("method")?, failure.value("class"));
     let class_around = |function: &Function| {
         function.site.statements().into_iter().find_map(|statement| match statement.kind {
@@ -67,7 +63,7 @@ fn misplaced(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
         };
         is_slip && class_around(function).is_some_and(|around| class.is_none_or(|class| class == around))
     };
-    let files = failure.files(inputs);
+    let files = failure.files();
     let function = only(files.iter().flat_map(|module| Site::whole(module).functions()).filter(is_meant))?;
     let (name, at) = (function.name.text(), place(&function.name));
     let diagnosis = Diagnosis::new(RuleId::MethodNotDefined, &function.name)

@@ -14,9 +14,9 @@ use crate::edits::Fix;
 use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, only, pattern};
 use crate::knowledge::phases::Phase;
-use crate::knowledge::spelling::nearest;
+use crate::knowledge::spelling::{and_nearest, nearest};
 use crate::terms::LocationRole::Related;
-use crate::wording::and_more;
+use crate::wording::listed;
 
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
@@ -46,7 +46,7 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
     let column = COLUMN.captures(failure.headline())?.iter().skip(1).flatten().next()?.as_str();
     let is_in_table = failure.passes_through("/pandas/") || failure.passes_through("-packages/datasets/");
     let is_for_trl = failure.passes_through("/trl/trainer/sft_trainer.py");
-    let mentions = failure.literals(inputs, column, |text| text == column);
+    let mentions = failure.literals(column, |text| text == column);
     let is_on_line = failure.line().is_some_and(|line| mentions.iter().any(|it| it.overlaps(line)));
     // Any other missing key may be a value from the data, such as a label.
     let is_column = match is_in_table {
@@ -67,10 +67,8 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
     if files.iter().any(|other| other.columns != first.columns) {
         return None;
     }
-    let shown: Vec<String> = first.columns.iter().take(MOST_LISTED).map(|it| format!("`{it}`")).collect();
-    let columns = and_more(shown.join(", "), first.columns.len() - shown.len());
-    let near = nearest(column, first.columns.iter().map(String::as_str));
-    let near = near.map(|(near, _)| format!(" The nearest is `{near}`.")).unwrap_or_default();
+    let columns = listed(&first.columns, MOST_LISTED);
+    let near = and_nearest(nearest(column, first.columns.iter().map(String::as_str)));
     let advice = is_for_trl.then(|| {
         let detail = "SFTTrainer reads `text`, `messages`, or `prompt` and `completion`. Rename the columns to those with \
                       `dataset.rename_columns`, or set `dataset_text_field`, or pass a `formatting_func`.";
@@ -92,9 +90,8 @@ fn data_files(failure: &Failure<'_>, inputs: Inputs<'_>) -> Vec<DataFile> {
     let is_data = |text: &str| {
         [".jsonl", ".json", ".csv", ".tsv"].iter().any(|end| text.ends_with(end)) && !text.contains("config")
     };
-    let in_code =
-        failure.literals(inputs, "", is_data).into_iter().filter_map(|site| Some((site.string()?, site.span())));
-    let settings = failure.settings(inputs, "", |it| it.entry.node.as_text().is_some_and(is_data));
+    let in_code = failure.literals("", is_data).into_iter().filter_map(|site| Some((site.string()?, site.span())));
+    let settings = failure.settings("", |it| it.entry.node.as_text().is_some_and(is_data));
     let in_settings = settings.iter().filter_map(|it| Some((it.entry.node.as_text()?.to_owned(), it.span())));
     let folders = [failure.job.directory.as_deref(), failure.script().and_then(Path::parent)];
     let bases: Vec<&Path> =

@@ -9,12 +9,12 @@ use crate::catalogue::RuleId;
 use crate::edits::Proposal;
 use crate::edits::syntax::simple_statement;
 use crate::evidence::source::program::{LibraryCall, Program};
-use crate::investigation::{Diagnosis, Failure, Investigation};
+use crate::investigation::{Diagnosis, Failure};
 
 pub const CHECK: Check = Check {
     stage: Stage::Running,
     explains: &[Rule(RuleId::NcclDuplicateGpu)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
@@ -32,8 +32,8 @@ const OTHER_CAUSES: [&str; 10] = [
     "device_ids=[0]",
 ];
 
-fn find(failure: &Failure<'_>, investigation: &Investigation<'_>) -> Option<Diagnosis> {
-    let program = failure.program(investigation.inputs, &["init_process_group", ".cuda(", ".to("]);
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
+    let program = failure.program(&["init_process_group", ".cuda(", ".to("]);
     let is_start = |call: &LibraryCall| call.last_name() == "init_process_group";
     let (earlier, [start, later @ ..]) = program.calls.split_at(program.calls.iter().position(is_start)?) else {
         return None;

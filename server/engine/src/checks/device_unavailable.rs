@@ -8,18 +8,18 @@ use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::Proposal;
 use crate::evidence::source::program::LibraryCall;
-use crate::investigation::{Diagnosis, Failure, Investigation};
+use crate::investigation::{Diagnosis, Failure};
 use crate::knowledge::calls::Api;
 
 pub const CHECK: Check = Check {
     stage: Stage::Running,
     explains: &[Rule(RuleId::CheckpointDeviceUnavailable)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
-fn find(failure: &Failure<'_>, investigation: &Investigation<'_>) -> Option<Diagnosis> {
-    let (line, program) = (failure.line()?, failure.program(investigation.inputs, &["load"]));
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
+    let (line, program) = (failure.line()?, failure.program(&["load"]));
     let is_load = |call: &LibraryCall| {
         matches!(call.api(), Some(Api::TorchLoad | Api::TorchJitLoad)) || call.last_name() == "load_from_checkpoint"
     };

@@ -10,10 +10,10 @@ use regex::Regex;
 use super::Symptom::{Rule, Unexplained};
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
-use crate::edits::{Fix, Proposal, settings};
+use crate::edits::{Fix, Proposal, apply};
 use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, Setting, Use, only, pattern, places};
-use crate::knowledge::spelling::{Resemblance, nearest};
+use crate::knowledge::spelling::{Resemblance, and_nearest, nearest};
 use crate::terms::LocationRole::Related;
 use crate::wording::listed;
 
@@ -45,13 +45,13 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
     let capture =
         |pattern: &Regex| Some(pattern.captures(failure.headline())?.iter().skip(1).flatten().next()?.as_str());
     if failure.is(RuleId::MonitoredMetricMissing) {
-        return metric(failure, inputs);
+        return metric(failure);
     }
     if let Some(dotted) = capture(&OVERRIDE) {
         return hydra_override(failure, inputs, dotted);
     }
     if let Some(name) = capture(&OPTION) {
-        return option(failure, inputs, name);
+        return option(failure, name);
     }
     let key = capture(&KEY)?;
     let read_of_key = |(_, kind): (Site, Expression)| match kind {
@@ -61,16 +61,12 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
     };
     let named = only(failure.own_line()?.expressions.into_iter().filter_map(read_of_key));
     let container = named.or_else(|| only(failure.operands(None)).filter(|_| failure.is_raised_by_own_line()))?;
-    in_dict(failure, inputs, &container, key).or_else(|| in_settings(failure, inputs, &container, key))
+    in_dict(failure, &container, key).or_else(|| in_settings(failure, inputs, &container, key))
 }
 
-fn and_nearest(near: Option<(&str, Resemblance)>) -> String {
-    near.map(|(near, _)| format!(" The nearest is `{near}`.")).unwrap_or_default()
-}
-
-fn in_dict(failure: &Failure<'_>, inputs: Inputs<'_>, container: &Site, key: &str) -> Option<Diagnosis> {
+fn in_dict(failure: &Failure<'_>, container: &Site, key: &str) -> Option<Diagnosis> {
     let origin = failure.origin(container);
-    let returned = origin.call().and_then(|call| only(failure.function_called(&call, inputs)?.returned()));
+    let returned = origin.call().and_then(|call| only(failure.function_called(&call)?.returned()));
     let dict = returned.map_or(origin, |value| failure.origin(&value));
     let Expression::Dict(entries) = dict.expression()? else { return None };
     let keys: Vec<(String, Site)> =
@@ -109,8 +105,8 @@ fn in_settings(failure: &Failure<'_>, inputs: Inputs<'_>, container: &Site, key:
     };
     let lacks_it = |it: &Setting| is_in_section(it) && it.map.entry(key).is_none();
     let wanted = [&parents[..], &[key.to_owned()]].concat().join(".");
-    let found = failure.settings(inputs, parents.last().map_or("", String::as_str), |it| lacks_it(it) && is_near(it));
-    let Some(first) = found.first() else { return misplaced(failure, inputs, &wanted, key) };
+    let found = failure.settings(parents.last().map_or("", String::as_str), |it| lacks_it(it) && is_near(it));
+    let Some(first) = found.first() else { return misplaced(failure, &wanted, key) };
     let near = &*first.entry.key;
     let diagnosis = Diagnosis::new(RuleId::KeyMissing, container)
         .with_value("key", &wanted)
@@ -131,15 +127,15 @@ fn in_settings(failure: &Failure<'_>, inputs: Inputs<'_>, container: &Site, key:
             let is_read = inputs.sources.project.modules().any(|module| in_code.is_match(module.text()))
                 || inputs.sources.mentions(&format!("{near}}}"));
             require(!is_read, &format!("`{near}` is read elsewhere, so it is this line that should change"))?;
-            settings::apply(editor, first.config.rename_key(&first.map, near, key))
+            apply(editor, first.config.rename_key(&first.map, near, key))
         })
     });
     Some(diagnosis.marking(Related, &first.entry.key_span, "the nearest key").with_fix(fix))
 }
 
 /// The key is in the file, at another level.
-fn misplaced(failure: &Failure<'_>, inputs: Inputs<'_>, wanted: &str, key: &str) -> Option<Diagnosis> {
-    let setting = only(failure.settings(inputs, key, |it| *it.entry.key == *key))?;
+fn misplaced(failure: &Failure<'_>, wanted: &str, key: &str) -> Option<Diagnosis> {
+    let setting = only(failure.settings(key, |it| *it.entry.key == *key))?;
     // The code may have been handed one section, and Hydra puts a group's file under the group's name.
     let may_be_same = wanted.ends_with(&setting.dotted()) || (wanted != key && setting.dotted().ends_with(wanted));
     if may_be_same || setting.used == Use::Possible {
@@ -158,7 +154,7 @@ fn hydra_override(failure: &Failure<'_>, inputs: Inputs<'_>, dotted: &str) -> Op
             (it.keys[..it.keys.len() - 1].join("."), it.config.file.path.parent().and_then(|it| it.file_name()));
         own == section || (own.is_empty() && group.is_some_and(|group| group == section))
     };
-    let siblings = failure.settings(inputs, "", is_in_section);
+    let siblings = failure.settings("", is_in_section);
     let (near, _) = nearest(key, siblings.iter().map(|it| &*it.entry.key))?;
     let meant = format!("{}{near}", &dotted[..dotted.len() - key.len()]);
     let defined: Vec<Setting> = siblings.iter().filter(|it| *it.entry.key == *near).cloned().collect();
@@ -190,8 +186,8 @@ fn hydra_override(failure: &Failure<'_>, inputs: Inputs<'_>, dotted: &str) -> Op
     })
 }
 
-fn option(failure: &Failure<'_>, inputs: Inputs<'_>, name: &str) -> Option<Diagnosis> {
-    let options = failure.declared_options(inputs);
+fn option(failure: &Failure<'_>, name: &str) -> Option<Diagnosis> {
+    let options = failure.declared_options();
     if options.is_empty() || options.iter().any(|option| option.attribute == name) {
         return None;
     }
@@ -209,15 +205,15 @@ fn option(failure: &Failure<'_>, inputs: Inputs<'_>, name: &str) -> Option<Diagn
 }
 
 /// The message lists the metrics that exist.
-fn metric(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn metric(failure: &Failure<'_>) -> Option<Diagnosis> {
     let metric = failure.value("metric")?;
     let (_, list) = failure.fault.root.text.split_once(metric)?;
     let (near, _) = nearest(metric, list.split(['\'', '`']).filter(|it| !it.contains([' ', ','])))?;
     // Trainer adds this prefix itself.
     let bare = metric.strip_prefix("eval_").unwrap_or(metric);
     let is_it = |text: &str| text == metric || text == bare;
-    let in_code = failure.literals(inputs, bare, is_it).into_iter().map(|site| site.span());
-    let in_files = failure.settings(inputs, bare, |it| it.entry.node.as_text().is_some_and(is_it));
+    let in_code = failure.literals(bare, is_it).into_iter().map(|site| site.span());
+    let in_files = failure.settings(bare, |it| it.entry.node.as_text().is_some_and(is_it));
     let written = only(in_code.chain(in_files.iter().map(Setting::span)));
     let advice = Fix::advice(
         "Watch a metric that exists",

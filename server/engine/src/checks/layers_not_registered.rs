@@ -6,17 +6,16 @@ use super::Symptom::Rule;
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::Fix;
-use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, only, place};
 
 pub const CHECK: Check = Check {
     stage: Stage::Marking,
     explains: &[Rule(RuleId::NothingToOptimise)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation.inputs)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
-fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
     let holds_layers = |target: Site| {
         let StatementKind::Assignment { value, .. } = target.statement()?.kind else { return None };
         let is_plain =
@@ -24,7 +23,7 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
         let has_layer = value.calls_within().iter().any(|call| call.name().starts_with(char::is_uppercase));
         (is_plain && has_layer).then_some(target)
     };
-    let files = failure.files(inputs).into_iter().filter(|module| module.text().contains("Module)"));
+    let files = failure.files().into_iter().filter(|module| module.text().contains("Module)"));
     let attributes =
         files.flat_map(|module| Site::whole(&module).targets()).filter(|it| it.text().starts_with("self."));
     let list = only(attributes.filter_map(holds_layers))?;

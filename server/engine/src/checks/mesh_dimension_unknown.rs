@@ -22,7 +22,7 @@ fn detect(investigation: &Investigation<'_>) -> Vec<Diagnosis> {
     };
     let Some(mesh) = meshes.first().filter(|_| meshes.iter().all(is_spelled)) else { return Vec::new() };
     let tests = files.iter().flat_map(Site::expressions).filter_map(|(test, kind)| {
-        let Expression::Compare { left, right } = kind else { return None };
+        let Expression::Compare { operator: "in", left, right } = kind else { return None };
         right.owner_of("mesh_dim_names")?;
         let name = left.string()?;
         let block = test

@@ -78,12 +78,8 @@ fn naming_for(call: &CallSyntax, investigation: &Investigation<'_>) -> Option<Si
         _ => return None,
     };
     let listing = listing_behind(files, 0);
-    let makes_numbers = listing
-        .iter()
-        .flat_map(Site::calls_within)
-        .any(|it| matches!(it.name(), "int" | "float" | "getmtime" | "stat"));
     if listing.is_empty()
-        || makes_numbers
+        || may_make_numbers(&listing)
         || !call.keyword("key").is_none_or(gives_text)
         || !takes_the_last(call, files)
     {
@@ -142,6 +138,30 @@ fn listing_behind(files: &Site, depth: usize) -> Vec<Site> {
     if behind.is_empty() { behind } else { [behind, lists, vec![files.clone()]].concat() }
 }
 
+/// Whether the listed names pass through any call that is not known to keep them as text.
+fn may_make_numbers(listing: &[Site]) -> bool {
+    const KEEPING: [&str; 14] = [
+        "join",
+        "Path",
+        "list",
+        "filter",
+        "sorted",
+        "startswith",
+        "endswith",
+        "isdir",
+        "isfile",
+        "is_dir",
+        "is_file",
+        "exists",
+        "match",
+        "fnmatch",
+    ];
+    let (lists, others): (Vec<_>, Vec<_>) =
+        listing.iter().flat_map(Site::calls_within).partition(|call| LISTING.contains(&call.name()));
+    let mut on_names = others.iter().filter(|call| !lists.iter().any(|list| list.site.contains(&call.site)));
+    on_names.any(|call| !ON_TEXT.contains(&call.name()) && !KEEPING.contains(&call.name()))
+}
+
 fn gives_text(key: &Site) -> bool {
     let parts = key.expressions();
     key.expression() == Some(Expression::Lambda)
@@ -198,7 +218,8 @@ fn numbered_names(file: &Site) -> Vec<(Site, bool)> {
         };
         let is_a_message = FIELD.replace_all(template.text(), "").contains(' ');
         let counter = site.names().into_iter().map(|(name, _)| name);
-        let arguments = if template == site { site.text() } else { &site.text()[template.text().len()..] };
+        let arguments =
+            if template == site { site.text() } else { &site.module.text()[template.range.end..site.range.end] };
         let mut fields = FIELD.captures_iter(template.text());
         let is_counter = |field: &regex::Captures<'_>| {
             template != site || field.get(1).is_some_and(|it| has_any(it.as_str(), &COUNTERS))

@@ -9,8 +9,7 @@ use regex::Regex;
 use super::Symptom::Unexplained;
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
-use crate::edits::{Fix, Proposal, settings};
-use crate::inputs::Inputs;
+use crate::edits::{Fix, Proposal};
 use crate::investigation::{Diagnosis, Failure, Setting, Use, last_name, only, pattern, places};
 use crate::knowledge::spelling::{Resemblance, resemblance};
 use crate::terms::LocationRole::Related;
@@ -18,7 +17,7 @@ use crate::terms::LocationRole::Related;
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Unexplained],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation.inputs)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
@@ -30,7 +29,7 @@ static STRING_FOR_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
     if !STRING_FOR_NUMBER.is_match(failure.headline()) {
         return None;
     }
@@ -41,7 +40,7 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
         };
         suspects.extend(failure.raising_line()?.expressions.into_iter().filter(|it| is_variable(&it.1)).map(|it| it.0));
     }
-    in_settings(failure, inputs, &suspects).or_else(|| in_options(failure, inputs, &suspects))
+    in_settings(failure, &suspects).or_else(|| in_options(failure, &suspects))
 }
 
 /// Inside a library the trail is lost, and the name has to do: `lr` for `learning_rate`, `gamma` for `scheduler_gamma`.
@@ -50,7 +49,7 @@ fn is_named_like(key: &str, suspect: &Site) -> bool {
     key == name || (name.len() > 1 && resemblance(key, &name).is_some_and(|it| it <= Resemblance::ExtraWords))
 }
 
-fn in_settings(failure: &Failure<'_>, inputs: Inputs<'_>, suspects: &[Site]) -> Option<Diagnosis> {
+fn in_settings(failure: &Failure<'_>, suspects: &[Site]) -> Option<Diagnosis> {
     let traced: Vec<Vec<String>> = if failure.is_raised_by_own_line() {
         suspects.iter().filter_map(|it| failure.setting_keys(it)).filter(|keys| !keys.is_empty()).collect()
     } else {
@@ -61,9 +60,10 @@ fn in_settings(failure: &Failure<'_>, inputs: Inputs<'_>, suspects: &[Site]) -> 
         _ => traced.iter().any(|keys| setting.keys.ends_with(keys)),
     };
     // OmegaConf, and a loader with a resolver of its own, read `2e-4` as a number.
-    let reads_floats =
-        |text: &str| ["hydra.main", "OmegaConf.load", "add_implicit_resolver"].iter().any(|it| text.contains(it));
-    let files = failure.files(inputs);
+    let reads_floats = |text: &str| {
+        ["hydra.main", "OmegaConf.load", "add_implicit_resolver", "ruamel"].iter().any(|it| text.contains(it))
+    };
+    let files = failure.files();
     let has_plain_loader = !files.iter().any(|module| reads_floats(module.text()));
     let is_miswritten = |setting: &Setting| match setting.entry.node.respelled_as_number() {
         Some(_) => has_plain_loader,
@@ -73,7 +73,7 @@ fn in_settings(failure: &Failure<'_>, inputs: Inputs<'_>, suspects: &[Site]) -> 
         let mut lines = files.iter().flat_map(|module| module.text().lines());
         traced.is_empty() && lines.any(|line| line.contains("float(") && line.contains(&*setting.entry.key))
     };
-    let mut found = failure.settings(inputs, "", |it| is_miswritten(it) && is_suspect(it) && !is_converted(it));
+    let mut found = failure.settings("", |it| is_miswritten(it) && is_suspect(it) && !is_converted(it));
     if found.iter().any(|setting| suspects.iter().any(|it| last_name(it) == *setting.entry.key)) {
         found.retain(|setting| suspects.iter().any(|it| last_name(it) == *setting.entry.key));
     }
@@ -100,14 +100,14 @@ fn in_settings(failure: &Failure<'_>, inputs: Inputs<'_>, suspects: &[Site]) -> 
     let fix = match respelled {
         Some(number) => Proposal::new("Spell it as a number", format!("Write `{number}`, which has the same value."))
             .safe_if(first.config.format == Format::Yaml)
-            .edit(|editor| settings::apply(editor, first.config.replace_scalar(node, &number))),
+            .patch(first.config.replace_scalar(node, &number)),
         None => {
             Fix::advice(CONVERT, format!("Leave only the number after `{key}:`, with no quotes or other characters."))
         }
     };
     // Another file may set the same key rightly, and the job may have read that one.
     let is_the_jobs =
-        first.used == Use::NamedAtLaunch || failure.settings(inputs, key, |other| other.keys == first.keys).len() == 1;
+        first.used == Use::NamedAtLaunch || failure.settings(key, |other| other.keys == first.keys).len() == 1;
     let is_namesake = |name: String| name == key || resemblance(key, &name) == Some(Resemblance::Abbreviation);
     let is_proven = is_the_jobs && (!traced.is_empty() || only(suspects).map(last_name).is_some_and(is_namesake));
     Some(diagnosis.marking(Related, &first.span(), "read as a string").with_fix(fix).proven_if(is_proven))
@@ -119,12 +119,12 @@ fn begins_with_number(text: &str) -> bool {
     first.contains(|letter: char| letter.is_ascii_digit()) && first.parse::<f64>().is_ok()
 }
 
-fn in_options(failure: &Failure<'_>, inputs: Inputs<'_>, suspects: &[Site]) -> Option<Diagnosis> {
+fn in_options(failure: &Failure<'_>, suspects: &[Site]) -> Option<Diagnosis> {
     let is_traced = failure.is_raised_by_own_line();
     let mut options = if is_traced {
-        suspects.iter().filter_map(|it| failure.option_behind(it, inputs)).collect()
+        suspects.iter().filter_map(|it| failure.option_behind(it)).collect()
     } else {
-        failure.declared_options(inputs)
+        failure.declared_options()
     };
     options.retain(|option| {
         let is_text = option.call.keyword("type").is_none() && option.call.keyword("action").is_none();

@@ -11,15 +11,14 @@ use super::Symptom::{Rule, Unexplained};
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
 
-use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, only, pattern, place};
-use crate::knowledge::spelling::{Resemblance, nearest};
+use crate::knowledge::spelling::{Resemblance, and_nearest, nearest};
 
 pub const CHECK: Check = Check {
     // Beside `library_names`, which would look for the keyword in a release's notes.
     stage: Stage::Running,
     explains: &[Unexplained, Rule(RuleId::KeywordNotAccepted)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation.inputs)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
@@ -29,7 +28,7 @@ static MISFIT: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
     let groups = MISFIT.captures(failure.headline())?;
     let (class, name) = (groups.name("class").map(|it| it.as_str()), &groups["name"]);
     let keyword = groups.name("keyword").map(|it| it.as_str());
@@ -41,12 +40,12 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
     let is_it = |function: &Function| {
         let is_called = |call: &CallSyntax| match name {
             "__init__" => function.class.as_deref() == Some(call.name()),
-            _ => failure.function_called(call, inputs).is_some_and(|it| it.site == function.site),
+            _ => failure.function_called(call).is_some_and(|it| it.site == function.site),
         };
         // Before Python 3.10 the message names no class.
         (class.is_some() && function.class.as_deref() == class) || (class.is_none() && calls.iter().any(is_called))
     };
-    let function = only(failure.functions_named(name, inputs).into_iter().filter(is_it))?;
+    let function = only(failure.functions_named(name).into_iter().filter(is_it))?;
     let parameters: Vec<&str> = function.passed().iter().map(|it| it.name.text()).collect();
     let shown = function.class.iter().map(String::as_str).chain([name]).collect::<Vec<_>>().join(".");
     let takes = if parameters.is_empty() { "no arguments".to_owned() } else { format!("`{}`", parameters.join(", ")) };
@@ -73,7 +72,7 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
     if near.is_some_and(|(_, resemblance)| resemblance == Resemblance::Typo) {
         return None;
     }
-    let nearest = near.map(|(near, _)| format!(" The nearest is `{near}`.")).unwrap_or_default();
+    let nearest = and_nearest(near);
     let cause = format!("{defined} It has no parameter `{keyword}`.{nearest}");
     Some(diagnosis.caused_by(cause))
 }

@@ -6,18 +6,17 @@ use super::Symptom::Rule;
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::Proposal;
-use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, only};
 
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Rule(RuleId::PaddingTokenMissing)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation.inputs)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
-fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
-    let files = failure.files(inputs);
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
+    let files = failure.files();
     // The other message of this rule is about the model's configuration.
     if !failure.headline().contains("Asking to pad") || files.iter().any(|it| it.text().contains("pad_token =")) {
         return None;

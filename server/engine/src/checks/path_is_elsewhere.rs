@@ -37,8 +37,8 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
     if inputs.storage.kind(&started_in.join(logged)).is_ok() {
         return None;
     }
-    let in_code = failure.literals(inputs, logged, |text| text == logged).into_iter().map(|site| site.span());
-    let in_settings = failure.settings(inputs, logged, |it| it.entry.node.as_text() == Some(logged));
+    let in_code = failure.literals(logged, |text| text == logged).into_iter().map(|site| site.span());
+    let in_settings = failure.settings(logged, |it| it.entry.node.as_text() == Some(logged));
     let written = only(in_code.chain(in_settings.iter().map(Setting::span)));
     let namesakes = namesakes(root, &tail, inputs);
     let whole = only(namesakes.iter().filter(|path| path.ends_with(&tail)));

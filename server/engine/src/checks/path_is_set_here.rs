@@ -30,9 +30,9 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
         rest.is_some_and(|rest| rest.is_empty() || rest.starts_with('/') || text.ends_with('/'))
     };
     let start: String = path.chars().take(SHORTEST).collect();
-    let in_code = failure.literals(inputs, &start, begins_it).into_iter();
+    let in_code = failure.literals(&start, begins_it).into_iter();
     let mut found: Vec<(usize, Span)> = in_code.filter_map(|it| Some((it.string()?.len(), it.span()))).collect();
-    let settings = failure.settings(inputs, &start, |it| it.entry.node.as_text().is_some_and(begins_it));
+    let settings = failure.settings(&start, |it| it.entry.node.as_text().is_some_and(begins_it));
     found.extend(settings.iter().filter_map(|it| Some((it.entry.node.as_text()?.len(), it.entry.node.span.clone()))));
     let script = failure.script()?.file_name()?.to_str()?;
     let starts_the_job = |text: &str| text.contains(script) && text.contains(&start);

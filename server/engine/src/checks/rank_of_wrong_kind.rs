@@ -19,7 +19,7 @@ pub const CHECK: Check =
 
 /// The number of nodes, as sbatch, srun, torchrun, accelerate and DeepSpeed are told it. A template's is no shell word.
 static NODES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?m)^(?:#SBATCH +(?:--nodes|-N)|[^#\n]*--(?:nnodes?|nodes|num[-_]machines|num[-_]nodes))[= ]*["']?([0-9${][^\s"']*)"#)
+    Regex::new(r#"(?m)^(?:#SBATCH +(?:--nodes|-N)|[^#\n]*--(?:nnodes?|nodes|num[-_]machines|num[-_]nodes))[= ]*["']?([0-9${][^\s"';\\]*)"#)
         .expect("a valid pattern")
 });
 
@@ -58,10 +58,13 @@ fn several_nodes(mistake: &Mistake, investigation: &Investigation<'_>) -> Option
     sources.configs.iter().filter(|(_, text)| names_it(text)).find_map(|(path, text)| {
         let is_one = |count: &str| {
             let variable = count.trim_matches(['$', '{', '}']);
-            let is_set_to_one =
-                !variable.is_empty() && text.lines().any(|line| line.trim().ends_with(&format!("{variable}=1")));
+            let sets_one = |line: &str| {
+                let code = line.split(" #").next().unwrap_or(line).replace(['"', '\''], "");
+                code.trim_end_matches([' ', ';', '\r']).ends_with(&format!("{variable}=1"))
+            };
+            let is_set_to_one = !variable.is_empty() && text.lines().any(sets_one);
             // Slurm's own variable only repeats an `#SBATCH` line, which is judged by itself.
-            count == "1" || variable.starts_with("SLURM") || is_set_to_one
+            matches!(count, "1" | "1:1") || variable.starts_with("SLURM") || is_set_to_one
         };
         let count = NODES.captures_iter(text).filter_map(|found| found.get(1)).find(|it| !is_one(it.as_str()))?;
         Some(SourceText { path: path.clone(), text: text.clone() }.span(count.range()))

@@ -8,25 +8,24 @@ use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::Proposal;
 use crate::evidence::source::program::LibraryCall;
-use crate::investigation::{Diagnosis, Failure, Investigation};
+use crate::investigation::{Diagnosis, Failure};
 use crate::knowledge::calls::Api;
 
 pub const CHECK: Check = Check {
     stage: Stage::Running,
     explains: &[Rule(RuleId::DdpMarkedReadyTwice)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
 const OPTIONS: &str = "gradient_checkpointing_kwargs";
 
-fn find(failure: &Failure<'_>, investigation: &Investigation<'_>) -> Option<Diagnosis> {
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
     // Without this frame, the parameter was used outside `forward`, and checkpointing is not the cause.
     if !failure.passes_through("utils/checkpoint.py") {
         return None;
     }
-    let program =
-        failure.program(investigation.inputs, &["checkpoint", "kbit_training", "TrainingArguments", "Config"]);
+    let program = failure.program(&["checkpoint", "kbit_training", "TrainingArguments", "Config"]);
     let reentrant = program.reentrant_checkpoints();
     let detail = "The recomputation then runs inside the one backward pass, so DDP gets each gradient once. The \
  checkpointed code must take the same path when it is run again.";

@@ -43,12 +43,15 @@ fn set_epoch(editor: &mut Editor, shuffle: &RepeatedShuffle) -> Result<(), Withh
 
 /// `loader` in `enumerate(tqdm(loader))`. A variable that holds a progress bar has no sampler.
 fn loader_in(iterable: &Site) -> Option<Site> {
+    const WRAPPERS: [&str; 5] = ["tqdm", "enumerate", "iter", "track", "islice"];
     if let Some(call) = iterable.call() {
-        return loader_in(call.positional.first()?);
+        let is_wrapper = WRAPPERS.contains(&call.name()) || call.name() == "log_every";
+        let has_only_loader = call.positional.len() == 1 && call.keywords.is_empty();
+        return if is_wrapper || has_only_loader { loader_in(call.positional.first()?) } else { None };
     }
     let is_wrapped = iterable.scope().bindings(iterable.text()).iter().any(|binding| {
         let made = binding.target.statement().map(|statement| statement.site.calls_within()).unwrap_or_default();
-        made.iter().any(|call| matches!(call.name(), "tqdm" | "enumerate" | "iter" | "track" | "islice"))
+        made.iter().any(|call| WRAPPERS.contains(&call.name()))
     });
     let is_plain = matches!(
         iterable.expression()?,

@@ -6,7 +6,6 @@ use super::Symptom::Rule;
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::Fix;
-use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, Setting, only};
 use crate::terms::LocationRole::Related;
 
@@ -18,10 +17,8 @@ pub const CHECK: Check = Check {
         Rule(RuleId::SchedulerPastLastStep),
     ],
     detect: |investigation| {
-        let inputs = investigation.inputs;
-        investigation.at_failure(|failure| {
-            lora_targets(failure, inputs).or_else(|| batch_size(failure, inputs)).or_else(|| schedule(failure))
-        })
+        investigation
+            .at_failure(|failure| lora_targets(failure).or_else(|| batch_size(failure)).or_else(|| schedule(failure)))
     },
     ..Check::NOTHING
 };
@@ -41,15 +38,13 @@ const ATTENTION: [(&str, &str); 11] = [
     ("qwen2", "q_proj, v_proj"),
 ];
 
-fn lora_targets(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn lora_targets(failure: &Failure<'_>) -> Option<Diagnosis> {
     let refused = failure.value("names").filter(|_| failure.is(RuleId::LoraTargetsNotFound))?;
     let names: Vec<&str> = refused.split(['\'', '"']).skip(1).step_by(2).collect();
     let has_them = |text: &str| !names.is_empty() && names.iter().all(|name| text.contains(name));
-    let settings = failure.settings(inputs, names.first()?, |it| {
-        it.entry.node.entries().is_empty() && has_them(it.entry.node.span.text())
-    });
-    let calls =
-        failure.files(inputs).into_iter().filter(|it| has_them(it.text())).flat_map(|it| Site::whole(&it).calls());
+    let settings = failure
+        .settings(names.first()?, |it| it.entry.node.entries().is_empty() && has_them(it.entry.node.span.text()));
+    let calls = failure.files().into_iter().filter(|it| has_them(it.text())).flat_map(|it| Site::whole(&it).calls());
     let in_code = calls.filter_map(|call| Some(failure.origin(call.keyword("target_modules")?).span()));
     let place = only(in_code.filter(|it| has_them(it.text())).chain(settings.iter().map(Setting::span)))?;
     // The model is taken to be the one that the same file names.
@@ -69,12 +64,12 @@ fn lora_targets(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> 
     Some(diagnosis.marking(Related, &place, "the model has none of these").unproven())
 }
 
-fn batch_size(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn batch_size(failure: &Failure<'_>) -> Option<Diagnosis> {
     let number = |name: &str| failure.value(name)?.parse::<i64>().ok();
     let (global, product) =
         (number("global")?, number("micro")?.checked_mul(number("steps")?)?.checked_mul(number("ranks")?)?);
     let is_it = |it: &Setting| &*it.entry.key == "train_batch_size" && it.entry.node.as_integer() == Some(global);
-    let place = only(failure.settings(inputs, "train_batch_size", is_it))?.span();
+    let place = only(failure.settings("train_batch_size", is_it))?.span();
     let diagnosis = Diagnosis::new(RuleId::BatchSizeDoesNotFit, &place);
     Some(diagnosis.marking(Related, &place, format!("the other three multiply to {product}")).unproven())
 }

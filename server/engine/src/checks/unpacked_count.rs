@@ -8,13 +8,12 @@ use regex::Regex;
 use super::Symptom::Unexplained;
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
-use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, last_name, only, pattern, place};
 
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Unexplained],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation.inputs)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
@@ -22,16 +21,16 @@ static COUNTS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"^ValueError: (?:too many|not enough) values to unpack \(expected (\d+)(?:, got (\d+))?")
 });
 
-fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
     let counts = COUNTS.captures(failure.headline()).filter(|_| failure.is_raised_by_own_line())?;
     let taken: usize = counts[1].parse().ok()?;
     let got: Option<usize> = counts.get(2).and_then(|got| got.as_str().parse().ok());
     let line = failure.own_line()?;
     let (function, is_called) = match line.unpacked() {
         Some(value) => match failure.origin(&value).call() {
-            Some(call) if call.name() == "next" => (sample_maker(failure, inputs, call.positional.first())?, false),
-            Some(call) => (failure.function_called(&call, inputs)?, true),
-            None if value.text() == "batch" => (sample_maker(failure, inputs, None)?, false),
+            Some(call) if call.name() == "next" => (sample_maker(failure, call.positional.first())?, false),
+            Some(call) => (failure.function_called(&call)?, true),
+            None if value.text() == "batch" => (sample_maker(failure, None)?, false),
             None => return None,
         },
         None => {
@@ -41,7 +40,7 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
             if iteration.iterable.text().contains("enumerate") && !is_pair {
                 return None;
             }
-            (sample_maker(failure, inputs, Some(&iteration.iterable))?, false)
+            (sample_maker(failure, Some(&iteration.iterable))?, false)
         }
     };
     let misfit = |value: Site| match failure.origin(&value).expression()? {
@@ -64,7 +63,7 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
 }
 
 /// The collate function or the `__getitem__` behind a loader. If the trail is lost, the only one that there is.
-fn sample_maker(failure: &Failure<'_>, inputs: Inputs<'_>, iterable: Option<&Site>) -> Option<Function> {
+fn sample_maker(failure: &Failure<'_>, iterable: Option<&Site>) -> Option<Function> {
     let mut loader = iterable.map(|it| failure.origin(it));
     for _ in 0..3 {
         if let Some(call) =
@@ -75,18 +74,15 @@ fn sample_maker(failure: &Failure<'_>, inputs: Inputs<'_>, iterable: Option<&Sit
     }
     if let Some(call) = loader.as_ref().and_then(Site::call).filter(|call| call.name() == "DataLoader") {
         if let Some(collate) = call.keyword("collate_fn") {
-            return only(failure.functions_named(collate.text(), inputs));
+            return only(failure.functions_named(collate.text()));
         }
         if let Some(class) = failure.class_of(call.argument(0, "dataset")?).filter(|class| class != "Subset") {
             return only(
-                failure
-                    .functions_named("__getitem__", inputs)
-                    .into_iter()
-                    .filter(|it| it.class.as_ref() == Some(&class)),
+                failure.functions_named("__getitem__").into_iter().filter(|it| it.class.as_ref() == Some(&class)),
             );
         }
     }
     let is_loader = loader.is_none_or(|it| last_name(&it.call().map_or(it, |call| call.callee)).contains("loader"));
-    let is_collated = failure.files(inputs).iter().any(|module| module.text().contains("collate_fn"));
-    if is_loader && !is_collated { only(failure.functions_named("__getitem__", inputs)) } else { None }
+    let is_collated = failure.files().iter().any(|module| module.text().contains("collate_fn"));
+    if is_loader && !is_collated { only(failure.functions_named("__getitem__")) } else { None }
 }

@@ -8,14 +8,14 @@ use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::Proposal;
 use crate::evidence::source::program::LibraryCall;
-use crate::investigation::{Diagnosis, Failure, Investigation};
+use crate::investigation::{Diagnosis, Failure};
 use crate::knowledge::calls::Api;
 use crate::knowledge::wrappers::WrapperKind;
 
 pub const CHECK: Check = Check {
     stage: Stage::Running,
     explains: &[Rule(RuleId::DdpUnusedParameters)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
@@ -33,8 +33,8 @@ const WORDS: &[&str] = &[
     "kbit_training",
 ];
 
-fn find(failure: &Failure<'_>, investigation: &Investigation<'_>) -> Option<Diagnosis> {
-    let program = failure.program(investigation.inputs, WORDS);
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
+    let program = failure.program(WORDS);
     let is_trainers = failure.passes_through("transformers/trainer.py");
     let setups: Vec<&LibraryCall> = program
         .calls

@@ -8,14 +8,13 @@ use super::Symptom::Unexplained;
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::Fix;
-use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, bindings_of, last_name, only};
 use crate::terms::LocationRole::Related;
 
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Unexplained],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation.inputs)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
@@ -30,11 +29,11 @@ struct Source {
     advice: String,
 }
 
-fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
     if !failure.headline().contains("NoneType") {
         return None;
     }
-    let explained = suspects(failure)?.into_iter().filter_map(|it| Some((source(failure, inputs, &it)?, it)));
+    let explained = suspects(failure)?.into_iter().filter_map(|it| Some((source(failure, &it)?, it)));
     let (Source { place, label, reason, advice }, suspect) = only(explained)?;
     let name = suspect.span().first_line();
     let diagnosis = Diagnosis::new(RuleId::ValueIsNone, &place)
@@ -65,8 +64,8 @@ fn suspects(failure: &Failure<'_>) -> Option<Vec<Site>> {
     Some(found)
 }
 
-fn source(failure: &Failure<'_>, inputs: Inputs<'_>, suspect: &Site) -> Option<Source> {
-    if let Some(option) = failure.option_behind(suspect, inputs) {
+fn source(failure: &Failure<'_>, suspect: &Site) -> Option<Source> {
+    if let Some(option) = failure.option_behind(suspect) {
         let (call, flag) = (&option.call, &option.flag);
         let is_optional = flag.starts_with('-') && call.keyword("required").is_none_or(|it| it.text() == "False");
         let has_no_default =
@@ -80,7 +79,7 @@ fn source(failure: &Failure<'_>, inputs: Inputs<'_>, suspect: &Site) -> Option<S
     }
     if let Some(keys) = failure.setting_keys(suspect).filter(|keys| !keys.is_empty()) {
         let is_null = |node: &Value| *node == Value::Null;
-        let empty = failure.settings(inputs, keys.last()?, |it| it.keys.ends_with(&keys));
+        let empty = failure.settings(keys.last()?, |it| it.keys.ends_with(&keys));
         if let Some(setting) = only(empty).filter(|it| is_null(&it.entry.node.value)) {
             return Some(Source {
                 place: setting.span(),
@@ -93,7 +92,7 @@ fn source(failure: &Failure<'_>, inputs: Inputs<'_>, suspect: &Site) -> Option<S
     let origin = failure.origin(suspect);
     match origin.expression()? {
         Expression::Constant if origin.text() == "None" => Some(written_none(&origin, false)),
-        Expression::Call => returned_none(failure, inputs, &origin),
+        Expression::Call => returned_none(failure, &origin),
         _ => only(bindings_of(&origin).into_iter().filter_map(|binding| match binding.kind {
             BindingKind::Value(value) if value.text() == "None" => Some(written_none(&value, true)),
             _ => None,
@@ -119,10 +118,10 @@ fn written_none(none: &Site, is_set_elsewhere: bool) -> Source {
     Source { place: none.span(), label: "None from here", reason, advice }
 }
 
-fn returned_none(failure: &Failure<'_>, inputs: Inputs<'_>, origin: &Site) -> Option<Source> {
+fn returned_none(failure: &Failure<'_>, origin: &Site) -> Option<Source> {
     let call = origin.call()?;
     let (name, callee) = (call.name(), call.callee.text());
-    if let Some(function) = failure.function_called(&call, inputs) {
+    if let Some(function) = failure.function_called(&call) {
         return (function.returned().is_empty() && !function.is_decorated).then(|| Source {
             place: function.name.span(),
             label: "returns nothing",

@@ -10,13 +10,12 @@ use super::Symptom::Unexplained;
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::{Fix, Proposal};
-use crate::inputs::Inputs;
 use crate::investigation::{Diagnosis, Failure, only, pattern, place};
 
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Unexplained],
-    detect: |investigation| investigation.at_failure(|failure| find(failure, investigation.inputs)),
+    detect: |investigation| investigation.at_failure(|failure| find(failure)),
     ..Check::NOTHING
 };
 
@@ -73,14 +72,14 @@ struct Found {
     fix: Fix,
 }
 
-fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
+fn find(failure: &Failure<'_>) -> Option<Diagnosis> {
     let (kind, _) = KINDS.iter().find(|(_, pattern)| pattern.is_match(failure.headline()))?;
     let explain = |used: &Site| {
         let origin = failure.origin(used);
         match kind {
             Kind::Fraction => fraction(failure, used, origin),
             Kind::Number => number(origin),
-            Kind::Tuple => tuple(failure, inputs, used, origin),
+            Kind::Tuple => tuple(failure, used, origin),
             Kind::Method => method(origin),
             Kind::ModelOutput => model_output(failure, used, origin),
             Kind::Array => array(used, origin),
@@ -157,7 +156,7 @@ fn number(origin: Site) -> Option<Found> {
     })
 }
 
-fn tuple(failure: &Failure<'_>, inputs: Inputs<'_>, used: &Site, origin: Site) -> Option<Found> {
+fn tuple(failure: &Failure<'_>, used: &Site, origin: Site) -> Option<Found> {
     let first_of = |detail: &str| take(used, "Take the first of the two", detail, "[0]");
     if let Some(Expression::Sequence(items)) = origin.expression() {
         let item = only(items).filter(|_| origin.text().ends_with(','))?;
@@ -175,7 +174,7 @@ fn tuple(failure: &Failure<'_>, inputs: Inputs<'_>, used: &Site, origin: Site) -
         let advice = Fix::advice("Choose one of the two", "Write `.values` or `.indices` after the call.");
         (format!("is a pair: `{}` along a dimension returns the values and their indices", call.name()), advice)
     } else {
-        let function = failure.function_called(&call, inputs)?;
+        let function = failure.function_called(&call)?;
         let returned =
             function.returned().into_iter().find(|it| matches!(it.expression(), Some(Expression::Sequence(_))))?;
         let advice =

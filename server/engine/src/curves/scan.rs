@@ -8,7 +8,7 @@ use firstfault_logs::{FileLines, MetricReader, Milestone, MilestoneKind, Reading
 
 use super::level::median;
 use super::symptoms::{self, Finding};
-use super::track::{Room, Sample, Track};
+use super::track::{Place, Room, Sample, Track};
 use super::{Curves, Latest, Mark, MarkKind, Metric, Point, Series};
 
 /// The first tracks are kept in detail. Those of further ranks only need to show a NaN or a slow rank.
@@ -61,6 +61,7 @@ pub(crate) struct RankPace {
     pub writer: Writer,
     pub line: u64,
     pub text: Arc<str>,
+    pub last_finite: Option<Place>,
     /// Medians, in seconds.
     pub step_time: Option<f64>,
     pub data_time: Option<f64>,
@@ -146,10 +147,17 @@ impl Tracks {
             self.milestones.push_back(milestone);
         }
         if self.milestones.len() > MOST_MILESTONES
-            && let Some(oldest) = self.milestones.pop_front()
+            && let Some(dropped) = self.milestones.remove(self.least_needed_milestone())
         {
-            self.steps_at_saves.remove(&oldest.line);
+            self.steps_at_saves.remove(&dropped.line);
         }
+    }
+
+    /// The oldest, unless it is the last before the loss broke.
+    fn least_needed_milestone(&self) -> usize {
+        let training = self.all.iter().filter(|track| !track.form.is_validation);
+        let onset = training.filter_map(|track| Some(track.not_finite.first.as_ref()?.line)).min();
+        if onset.is_some_and(|onset| self.milestones[1].line > onset) { MOST_MILESTONES - 1 } else { 0 }
     }
 }
 
@@ -207,6 +215,7 @@ fn pace(track: &Track, file_lines: &FileLines) -> Option<RankPace> {
         writer: track.writer.clone(),
         line: file_lines.of(last.line),
         text: Arc::clone(&last.text),
+        last_finite: track.last_finite().map(Sample::place),
         step_time: usual(|sample| sample.values.step_time).filter(|_| !track.time_moves.are_mostly_rises()),
         data_time: usual(|sample| sample.values.data_time),
     })

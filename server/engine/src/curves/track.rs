@@ -32,6 +32,9 @@ pub(super) struct Sample {
     pub values: Values,
 }
 
+/// The epoch and the step as they are printed, by which the readings of different ranks compare.
+pub(crate) type Place = (Option<f64>, u64);
+
 /// The readings at the end of a track that have one thing in common.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Streak {
@@ -64,6 +67,7 @@ pub(super) struct Track {
     pub writer: Writer,
     /// Of all the runs in the log.
     pub count: u64,
+    pub count_in_run: u64,
     pub not_finite: Streak,
     /// The readings just before that streak.
     pub lead_up: Vec<Sample>,
@@ -80,7 +84,6 @@ pub(super) struct Track {
     /// Every `stride`th reading of the last run.
     history: Vec<Sample>,
     stride: u64,
-    count_in_run: u64,
     recent: VecDeque<Sample>,
     /// Held back, as the next line may be about the same step.
     pending: Option<Reading>,
@@ -90,6 +93,10 @@ pub(super) struct Track {
 }
 
 impl Sample {
+    pub fn place(&self) -> Place {
+        (self.counters.epoch, self.counters.step.unwrap_or(self.step))
+    }
+
     /// Trainer prints a loss of 0 in place of one that is not finite.
     pub fn is_broken(&self) -> bool {
         !self.loss.is_finite() || self.loss == 0.0 && self.values.gradient_norm.is_some_and(f64::is_nan)
@@ -196,7 +203,8 @@ impl Track {
         };
         let mut sample = Sample { step: 0, line, text, counters, loss, is_rounded, term, values };
         let has_resumed = self.resumption.as_ref().is_some_and(|resumption| resumption.after.is_empty());
-        if std::mem::take(&mut self.has_new_stage) && !has_resumed || self.starts_another_run(&sample) {
+        let is_new_run = std::mem::take(&mut self.has_new_stage) && !has_resumed || self.starts_another_run(&sample);
+        if is_new_run {
             let breakdown = self.not_finite.lasting(3).filter(|_| !sample.is_broken() && !self.form.is_redrawn);
             self.earlier_breakdown = breakdown.cloned().or(self.earlier_breakdown.take());
             (self.history, self.recent, self.stride, self.count_in_run) = (Vec::new(), VecDeque::new(), 1, 0);
@@ -208,6 +216,14 @@ impl Track {
         }
         sample.step = self.step_of(counters);
         self.note_streaks(&sample);
+        // What ended with an earlier attempt did not go away by itself.
+        if has_resumed || is_new_run && !self.form.is_redrawn {
+            for streak in
+                [&mut self.not_finite, &mut self.zero_gradient, &mut self.broken_gradient, &mut self.zero_rate]
+            {
+                streak.longest_earlier = 0;
+            }
+        }
         if let Some(resumption) = self.resumption.as_mut().filter(|it| it.after.len() < self.room.recent) {
             resumption.after.push(sample.clone());
         }
@@ -308,5 +324,18 @@ impl Track {
     pub fn samples(&self) -> Vec<&Sample> {
         let is_older = |kept: &&Sample| self.recent.front().is_some_and(|first| kept.step < first.step);
         self.history.iter().take_while(is_older).chain(&self.recent).collect()
+    }
+
+    pub fn samples_before(&self, line: u64) -> Vec<&Sample> {
+        self.samples().into_iter().filter(|sample| sample.line < line).collect()
+    }
+
+    /// From that line on.
+    pub fn samples_since(&self, line: u64) -> Vec<&Sample> {
+        self.samples().into_iter().filter(|sample| sample.line >= line).collect()
+    }
+
+    pub fn last_finite(&self) -> Option<&Sample> {
+        if self.not_finite.first.is_some() { self.lead_up.last() } else { self.last() }
     }
 }

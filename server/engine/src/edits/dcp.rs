@@ -123,8 +123,7 @@ fn fill_in_place(editor: &mut Editor, misread: &Misread<'_>, folder: &str) -> Re
     let weights = format!("{}{way}.state_dict()", receiver.text());
 
     let (read_at, applied_at) = (simple_statement(&load.call)?, simple_statement(&apply.call)?);
-    let assigned = assignment_of(&load.call).map(|(name, _)| name.text().to_owned());
-    let name = assigned.clone().unwrap_or_else(|| Editor::fresh_name(&load.call, "state"));
+    let (assigned, name) = (assignment_of(&load.call), name_for_state(load));
     let outer = outer_keys(shape, apply)?;
     let template = nest(outer, &template(load, shape, outer, &weights)?);
     let mut lines = vec![format!("{name} = {template}"), load_call(editor, misread, &name, folder)];
@@ -235,10 +234,8 @@ fn convert_first(editor: &mut Editor, misread: &Misread<'_>) -> Result<(), Withh
             "the saved keys and the model's differ in a prefix",
         )?;
     }
-    let (statement, path, folder) =
-        (simple_statement(&load.call)?, path_argument(load)?, folder_read_by(editor, load)?);
-    let assigned = assignment_of(&load.call).map(|(name, _)| name.text().to_owned());
-    let name = assigned.clone().unwrap_or_else(|| Editor::fresh_name(&load.call, "state"));
+    simple_statement(&load.call)?;
+    let (path, folder, name) = (path_argument(load)?, folder_read_by(editor, load)?, name_for_state(load));
     let [scratch, file] = ["scratch", "consolidated"].map(|name| Editor::fresh_name(&load.call, name));
     let convert = editor.member(&load.call, &format!("{DCP}.format_utils"), "dcp_to_torch_save");
     let (call, offset) = (load.call.text(), load.call.range.start);
@@ -252,11 +249,23 @@ fn convert_first(editor: &mut Editor, misread: &Misread<'_>) -> Result<(), Withh
     if misread.also_reads_files {
         lines = unless_a_file(editor, load, &folder, &lines, &name)?;
     }
-    if assigned.is_some() {
-        return editor.replace_statement(&statement, &lines.join("\n"));
+    replace_load(editor, load, &name, &lines)
+}
+
+/// The variable that the load is assigned to, or else a new one.
+pub(super) fn name_for_state(load: &Load) -> String {
+    assignment_of(&load.call)
+        .map_or_else(|| Editor::fresh_name(&load.call, "state"), |(name, _)| name.text().to_owned())
+}
+
+/// Puts lines that set `name` in place of the load.
+pub(super) fn replace_load(editor: &mut Editor, load: &Load, name: &str, lines: &[String]) -> Result<(), Withheld> {
+    let (statement, code) = (simple_statement(&load.call)?, lines.join("\n"));
+    if assignment_of(&load.call).is_some() {
+        return editor.replace_statement(&statement, &code);
     }
     editor.replace(&load.call, name);
-    editor.insert_before(&statement, &lines.join("\n"))
+    editor.insert_before(&statement, &code)
 }
 
 /// Replaces one pickled file per rank by a DCP folder, on both sides.
@@ -274,6 +283,7 @@ existing files, load them once at the old world size and save them this way.";
         let (dcp, state) = (editor.module(&save.call, DCP, Some("dcp")), argument_of(&save.call, 0, "obj")?);
         editor.replace(&save.call, format!("{dcp}.save({}, checkpoint_id={folder})", state.text()));
         readers?.into_iter().try_for_each(|load| {
+            require(!load.context.is_for_files_only, "the load runs only for a single file, and DCP writes a folder")?;
             let folder = without_rank(editor, &path_argument(load)?, &load.path)?;
             fill_in_place(
                 editor,

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use firstfault_python::{Editor, string_literal};
 use firstfault_text::{Because, Withheld, require};
 
-use super::dcp::{Misread, SavedShape, folder_read_by, outer_keys, unless_a_file};
-use super::syntax::{assignment_of, call_at, nest, simple_statement};
+use super::dcp::{Misread, SavedShape, folder_read_by, name_for_state, outer_keys, replace_load, unless_a_file};
+use super::syntax::{call_at, nest};
 use super::{Fix, Proposal};
 use crate::evidence::checkpoints::{Checkpoints, StoredCheckpoint};
 use crate::evidence::source::facts::{Form, Target};
@@ -89,15 +89,9 @@ fn read_exported(editor: &mut Editor, misread: &Misread<'_>, shape: &SavedShape<
         return Ok(());
     }
 
-    let statement = simple_statement(&load.call)?;
-    let assigned = assignment_of(&load.call).map(|(name, _)| name.text().to_owned());
-    let name = assigned.clone().unwrap_or_else(|| Editor::fresh_name(&load.call, "state"));
-    let code = unless_a_file(editor, load, &folder, &[format!("{name} = {state}")], &name)?.join("\n");
-    if assigned.is_some() {
-        return editor.replace_statement(&statement, &code);
-    }
-    editor.replace(&load.call, name);
-    editor.insert_before(&statement, &code)
+    let name = name_for_state(load);
+    let lines = unless_a_file(editor, load, &folder, &[format!("{name} = {state}")], &name)?;
+    replace_load(editor, load, &name, &lines)
 }
 
 /// What is between the quotes, if the code is one string with nothing to unescape.

@@ -58,6 +58,7 @@ pub fn move_guard_into_callee(
     caller: &Site,
     guard: &RankGuard,
 ) -> Result<(), Withheld> {
+    require(!guard.test.text().to_lowercase().contains("local"), "one process on each node passes the test")?;
     let mut around = gathers.iter().flat_map(|gather| gather.statements());
     let function = around.find(|it| matches!(it.kind, StatementKind::Definition { .. }));
     let is_code = |statement: &Site| statement.string().is_none();

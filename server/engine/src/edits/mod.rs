@@ -8,10 +8,10 @@ pub mod hoist;
 pub mod rank_zero;
 pub mod rename;
 pub mod safetensors;
-pub mod settings;
 pub mod syntax;
 pub mod written;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use firstfault_python::{Editor, Module, Site};
@@ -76,18 +76,9 @@ impl Proposal {
         self
     }
 
-    /// Like [`Self::edit`], for a patch that is already made, in any language.
+    /// Like [`Self::edit`], for a fix that is one patch.
     pub fn patch(self, patch: Result<Patch, Withheld>) -> Fix {
-        self.edit(|editor| {
-            for Edit { file, range, text } in patch?.finish()? {
-                if file.path.extension().is_some_and(|extension| extension == "py") {
-                    editor.replace(&Site::new(&Arc::new(Module::new(file.path, file.text)), range), text);
-                } else {
-                    editor.replace_text(&file.span(range), text);
-                }
-            }
-            Ok(())
-        })
+        self.edit(|editor| apply(editor, patch))
     }
 
     /// The fix with all its edits, or with none and the reason.
@@ -98,4 +89,19 @@ impl Proposal {
             Err(Withheld(reason)) => Fix { safety: Safety::Advice, withheld: Some(reason), ..self.0 },
         }
     }
+}
+
+/// Adds a patch that is already made, in any language.
+pub fn apply(editor: &mut Editor, patch: Result<Patch, Withheld>) -> Result<(), Withheld> {
+    let mut modules = HashMap::new();
+    for Edit { file, range, text } in patch?.finish()? {
+        if file.path.extension().is_some_and(|extension| extension == "py") {
+            let module =
+                modules.entry(file.path.clone()).or_insert_with(|| Arc::new(Module::new(file.path, file.text)));
+            editor.replace(&Site::new(module, range), text);
+        } else {
+            editor.replace_text(&file.span(range), text);
+        }
+    }
+    Ok(())
 }

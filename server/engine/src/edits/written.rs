@@ -8,7 +8,7 @@ use firstfault_launch::shell::{self, Script, ShellCommand};
 use firstfault_python::{CallSyntax, Expression, Project, Site};
 use firstfault_text::{Patch, SourceText, Span, Withheld, lines, require};
 
-use crate::evidence::source::{Sources, is_record};
+use crate::evidence::source::{Sources, is_copy_of_run};
 
 #[derive(Clone, Debug)]
 pub struct Written {
@@ -40,7 +40,8 @@ impl Written {
 
     /// All the flags of each command in a job script that gives the program this one. Names are without their dashes.
     pub fn flags_beside(name: &str, program: &Path, sources: &Sources) -> Vec<Vec<Self>> {
-        let is_candidate = |path: &Path, text: &str| Script::is_script(path) && text.contains(name) && !is_record(path);
+        let is_candidate =
+            |path: &Path, text: &str| Script::is_script(path) && text.contains(name) && !is_copy_of_run(path);
         let mut launches = Vec::new();
         for (path, text) in sources.configs.iter().filter(|(path, text)| is_candidate(path, text)) {
             let script = Rc::new(Script::parse(&SourceText { path: path.clone(), text: text.clone() }));

@@ -1,12 +1,11 @@
 //! The versions of Python and PyTorch that fixes are written for.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use firstfault_checkpoint::Storage;
 use firstfault_logs::Frame;
 
-/// The folders of a workspace that hold its environment by convention.
-const ENVIRONMENTS: [&str; 5] = [".venv", "venv", "env", ".conda", ".pixi/envs/default"];
+use super::libraries::{EnvironmentHints, stores_of};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Versions {
@@ -19,13 +18,10 @@ pub struct Versions {
 pub struct Release(Option<(u32, u32)>);
 
 impl Versions {
-    /// From the name of the `dist-info` folder in the first workspace environment that has one.
-    pub fn installed_in(roots: &[PathBuf], storage: &dyn Storage) -> Self {
-        let list = |folder: &Path| storage.list(folder).unwrap_or_default();
-        let environments = roots.iter().flat_map(|root| ENVIRONMENTS.map(|name| root.join(name)));
-        let libraries = environments
-            .flat_map(|environment| list(&environment.join("lib")).into_iter().chain([environment.join("Lib")]));
-        let mut packages = libraries.flat_map(|library| list(&library.join("site-packages")));
+    /// From the name of the `dist-info` folder in the first of the project's own environments that has one.
+    pub fn installed_in(roots: &[PathBuf], hints: &EnvironmentHints, storage: &dyn Storage) -> Self {
+        let stores = hints.of_project(roots).flat_map(|environment| stores_of(&environment, storage));
+        let mut packages = stores.flat_map(|store| storage.list(&store).unwrap_or_default());
         let versions = |package: PathBuf| {
             let torch = Release::parse(package.file_name()?.to_str()?.strip_prefix("torch-")?)?;
             Some(Self { python: Release::of_python_in(package.to_str()?).unwrap_or_default(), torch })

@@ -181,13 +181,16 @@ impl<'a> Failure<'a> {
                 (Operand::Container, Expression::Subscript { value, index }) if may_be_key(index) => {
                     if is_read && is_assigned(part) { Vec::new() } else { vec![value.clone()] }
                 }
+                (Operand::Searched, Expression::Compare { operator: "in" | "not in", right, .. }) => {
+                    vec![right.clone()]
+                }
                 (Operand::Measured, Expression::Call) => {
                     part.call().filter(|call| call.name() == "len").map(|call| call.positional).unwrap_or_default()
                 }
                 (Operand::Sides, Expression::Binary { operator, left, right }) if *operator == sign => {
                     sides(left, right)
                 }
-                (Operand::Sides, Expression::Compare { left, right }) if sign.starts_with(['<', '>']) => {
+                (Operand::Sides, Expression::Compare { left, right, .. }) if sign.starts_with(['<', '>']) => {
                     sides(left, right)
                 }
                 (Operand::Divisor, Expression::Binary { operator: "/" | "//" | "%", right, .. }) => vec![right.clone()],

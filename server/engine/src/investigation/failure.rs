@@ -146,9 +146,9 @@ impl<'a> Failure<'a> {
     }
 
     /// The library calls of the program that failed, among those whose `.name(` has one of the `words`.
-    pub fn program(&self, inputs: Inputs<'_>, words: &[&str]) -> Program {
+    pub fn program(&self, words: &[&str]) -> Program {
         let files: Vec<_> = self.frames.iter().rev().map(|frame| &frame.line.module).collect();
-        Program::behind(&files, &inputs.sources.project, words)
+        Program::behind(&files, &self.inputs.sources.project, words)
     }
 
     /// For a cause that the log has settled: the source is searched only for the place to edit, which may be far away.

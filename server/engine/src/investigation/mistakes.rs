@@ -51,7 +51,7 @@ impl Investigation<'_> {
 
     /// For a check that reads syntax alone: the whole of each file that has one of these words. Only those are parsed.
     pub fn files_with(&self, words: &[&str]) -> impl Iterator<Item = Site> {
-        let has_word = |module: &&Arc<Module>| words.iter().any(|word| module.text().contains(word));
+        let has_word = |module: &&Arc<Module>| words.iter().any(|word| module.has_word(word));
         self.inputs.sources.project.modules().filter(has_word).map(Site::whole)
     }
 

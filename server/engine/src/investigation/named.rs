@@ -1,6 +1,9 @@
 //! The values that a job sets by name: in its configuration, as options, as keywords and as constants.
 
+use std::path::Path;
+
 use firstfault_launch::config::Value;
+use firstfault_launch::shell::Script;
 use firstfault_python::{Expression, Site, StatementKind};
 use firstfault_text::Span;
 
@@ -16,7 +19,7 @@ pub struct Named {
     pub value: Option<String>,
     /// Where the value is written.
     pub span: Span,
-    /// An option's default, where the job's command is not known.
+    /// A default, which the job's command may have overridden.
     pub may_be_overridden: bool,
 }
 
@@ -35,7 +38,9 @@ impl Named {
         self.value.as_ref()?.replace('_', "").parse().ok()
     }
 
-    fn of_setting(setting: &Setting) -> Option<Self> {
+    fn of_setting(setting: &Setting, launch_words: &[String]) -> Option<Self> {
+        let is_override =
+            |word: &String| word.trim_start_matches(['+', '-']).rsplit('.').next() == Some(&setting.entry.key);
         let node = &setting.entry.node;
         let value = match &node.value {
             Value::Map(_) | Value::List(_) => return None,
@@ -46,7 +51,7 @@ impl Named {
             name: setting.entry.key.to_string(),
             value: Some(value),
             span: node.span.clone(),
-            may_be_overridden: false,
+            may_be_overridden: launch_words.iter().any(is_override),
         })
     }
 
@@ -66,13 +71,13 @@ fn literal(site: &Site) -> Option<String> {
 impl Failure<'_> {
     /// The literal, option or setting whose value an expression has.
     pub fn known(&self, site: &Site) -> Option<Named> {
-        if let Some(option) = self.option_behind(site, self.inputs) {
+        if let Some(option) = self.option_behind(site) {
             return self.option_value(&option);
         }
         if let Some(keys) = self.setting_keys(site).filter(|keys| !keys.is_empty()) {
             // The code may have been handed one section of the file.
             let is_it = |it: &Setting| it.keys.ends_with(&keys) || keys.ends_with(&it.keys);
-            return Named::of_setting(&only(self.settings(self.inputs, keys.last()?, is_it))?);
+            return Named::of_setting(&only(self.settings(keys.last()?, is_it))?, &self.launch_words());
         }
         Named::of_literal(&last_name(site), &self.origin(site))
     }
@@ -98,8 +103,10 @@ impl Failure<'_> {
     }
 
     fn option_value(&self, option: &DeclaredOption) -> Option<Named> {
-        let words = self.launch_words(self.inputs);
-        let passed = words.iter().skip_while(|word| **word != option.flag).nth(1).filter(|it| !it.starts_with("--"));
+        let words = self.launch_words();
+        let spellings: Vec<String> = option.call.positional.iter().filter_map(Site::string).collect();
+        let place = words.iter().rposition(|word| spellings.contains(word));
+        let passed = place.and_then(|place| words.get(place + 1)).filter(|it| !it.starts_with("--"));
         match passed {
             Some(value) => Some(Named {
                 name: option.attribute.clone(),
@@ -109,7 +116,10 @@ impl Failure<'_> {
             }),
             None => {
                 let default = Named::of_literal(&option.attribute, option.call.keyword("default")?)?;
-                Some(Named { may_be_overridden: words.is_empty(), ..default })
+                let is_abbreviation = |word: &String| word.len() > 2 && option.flag.starts_with(word.as_str());
+                let is_through_script = words.iter().take(2).any(|word| Script::is_script(Path::new(word)));
+                let may_be_overridden = words.is_empty() || is_through_script || words.iter().any(is_abbreviation);
+                Some(Named { may_be_overridden, ..default })
             }
         }
     }
@@ -123,11 +133,12 @@ impl Failure<'_> {
 
     /// All whose name passes the test, in the job's files and configuration. Each place comes once.
     pub fn named_values(&self, is_wanted: impl Fn(&str) -> bool) -> Vec<Named> {
-        let settings = self.settings(self.inputs, "", |it| is_wanted(&it.entry.key));
-        let mut found: Vec<Named> = settings.iter().filter_map(Named::of_setting).collect();
-        let options = self.declared_options(self.inputs);
+        let settings = self.settings("", |it| is_wanted(&it.entry.key));
+        let words = self.launch_words();
+        let mut found: Vec<Named> = settings.iter().filter_map(|it| Named::of_setting(it, &words)).collect();
+        let options = self.declared_options();
         found.extend(options.iter().filter(|it| is_wanted(&it.attribute)).filter_map(|it| self.option_value(it)));
-        for module in self.files(self.inputs) {
+        for module in self.files() {
             let file = Site::whole(&module);
             for (name, value) in file.calls().into_iter().flat_map(|call| call.keywords) {
                 found.extend(is_wanted(&name).then(|| Named::of_literal(&name, &value)).flatten());

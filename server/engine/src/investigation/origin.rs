@@ -6,7 +6,6 @@ use std::sync::Arc;
 use firstfault_python::{BindingKind, CallSyntax, Expression, Function, Module, NameBinding, Site, StatementKind};
 
 use super::Failure;
-use crate::inputs::Inputs;
 
 const MOST_STEPS: usize = 12;
 /// What programs call the object that holds their settings.
@@ -89,19 +88,19 @@ impl Failure<'_> {
     }
 
     /// The command-line option that the value is.
-    pub fn option_behind(&self, site: &Site, inputs: Inputs<'_>) -> Option<DeclaredOption> {
+    pub fn option_behind(&self, site: &Site) -> Option<DeclaredOption> {
         let Expression::Attribute { owner, name } = self.origin(site).expression()? else { return None };
         let parsed = self.origin(&owner);
         let is_parsed = parsed.call().is_some_and(|call| call.name().contains("parse") || call.name().contains("args"));
         if !is_parsed && !OPTIONS_NAMES.contains(&last_name(&parsed).as_str()) {
             return None;
         }
-        only(self.declared_options(inputs).into_iter().filter(|option| option.attribute == name))
+        only(self.declared_options().into_iter().filter(|option| option.attribute == name))
     }
 
     /// Those of the script that failed, and of the files that it imports.
-    pub fn declared_options(&self, inputs: Inputs<'_>) -> Vec<DeclaredOption> {
-        let declaring = self.files(inputs).into_iter().filter(|module| module.text().contains("add_argument"));
+    pub fn declared_options(&self) -> Vec<DeclaredOption> {
+        let declaring = self.files().into_iter().filter(|module| module.text().contains("add_argument"));
         let calls = declaring.flat_map(|module| Site::whole(&module).calls());
         let declared = |call: CallSyntax| {
             let flags: Vec<String> = call.positional.iter().filter_map(Site::string).collect();
@@ -114,10 +113,10 @@ impl Failure<'_> {
     }
 
     /// The files in the traceback, and the project's files that they import by name.
-    pub fn files(&self, inputs: Inputs<'_>) -> Vec<Arc<Module>> {
+    pub fn files(&self) -> Vec<Arc<Module>> {
         let mut files: Vec<Arc<Module>> = self.lines().map(|line| line.module.clone()).collect();
         let imported: Vec<Arc<Module>> =
-            files.iter().flat_map(|module| inputs.sources.project.imported_by(module)).collect();
+            files.iter().flat_map(|module| self.inputs.sources.project.imported_by(module)).collect();
         files.extend(imported);
         files.sort_by(|a, b| a.path().cmp(b.path()));
         files.dedup_by(|a, b| a.path() == b.path());
@@ -125,25 +124,25 @@ impl Failure<'_> {
     }
 
     /// The functions of that name in [`Self::files`].
-    pub fn functions_named(&self, name: &str, inputs: Inputs<'_>) -> Vec<Function> {
+    pub fn functions_named(&self, name: &str) -> Vec<Function> {
         let header = format!("def {name}");
-        let defining = self.files(inputs).into_iter().filter(|module| module.text().contains(&header));
+        let defining = self.files().into_iter().filter(|module| module.text().contains(&header));
         defining.flat_map(|module| Site::whole(&module).functions()).filter(|it| it.name.text() == name).collect()
     }
 
     /// The calls of that last name in [`Self::files`].
     pub fn calls_named(&self, name: &str) -> Vec<CallSyntax> {
         let opening = format!("{name}(");
-        let calling = self.files(self.inputs).into_iter().filter(|module| module.text().contains(&opening));
+        let calling = self.files().into_iter().filter(|module| module.text().contains(&opening));
         calling.flat_map(|module| Site::whole(&module).calls()).filter(|call| call.name() == name).collect()
     }
 
     /// The project's function that a call surely runs: a plain one, a method of `self`, or that of an object whose
     /// constructor is in sight. Calling such an object runs its `forward`.
-    pub fn function_called(&self, call: &CallSyntax, inputs: Inputs<'_>) -> Option<Function> {
+    pub fn function_called(&self, call: &CallSyntax) -> Option<Function> {
         let method = |class: Option<String>, name: &str| {
             class.as_ref()?;
-            only(self.functions_named(name, inputs).into_iter().filter(|it| it.class == class))
+            only(self.functions_named(name).into_iter().filter(|it| it.class == class))
         };
         let found = match (self.class_of(&call.callee), &call.receiver) {
             (Some(class), _) => method(Some(class), "forward"),
@@ -154,10 +153,10 @@ impl Failure<'_> {
                 let is_module = bindings_of(receiver).iter().any(NameBinding::is_import);
                 let is_in_it =
                     |it: &Function| it.site.module.path().file_stem().is_some_and(|stem| stem == receiver.text());
-                let functions = self.functions_named(call.name(), inputs).into_iter();
+                let functions = self.functions_named(call.name()).into_iter();
                 only(functions.filter(|it| is_module && it.class.is_none() && is_in_it(it)))
             }),
-            (None, None) => only(self.functions_named(call.name(), inputs).into_iter().filter(|it| it.class.is_none())),
+            (None, None) => only(self.functions_named(call.name()).into_iter().filter(|it| it.class.is_none())),
         };
         found.filter(|function| !function.is_generator())
     }

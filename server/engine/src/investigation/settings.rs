@@ -7,8 +7,7 @@ use firstfault_python::{Expression, Site};
 use firstfault_text::{SourceText, Span};
 
 use super::Failure;
-use crate::evidence::source::is_record;
-use crate::inputs::Inputs;
+use crate::evidence::source::is_copy_of_run;
 
 /// What speaks for a file being the job's, weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -44,20 +43,22 @@ impl Setting {
 
 impl Failure<'_> {
     /// The keys that pass the test, in the files that have the word. Of these, the ones that are likeliest to be the job's.
-    pub fn settings(&self, inputs: Inputs<'_>, word: &str, test: impl Fn(&Setting) -> bool) -> Vec<Setting> {
-        let (launch, files) = (self.launch_words(inputs), self.files(inputs));
+    pub fn settings(&self, word: &str, test: impl Fn(&Setting) -> bool) -> Vec<Setting> {
+        let (launch, files) = (self.launch_words(), self.files());
         let is_launched = |path: &Path| {
             let is_by_stem = |word: &String| path.file_stem().is_some_and(|stem| stem == word.as_str());
             launch.iter().any(|word| names_file(word, path) || is_by_stem(word))
         };
-        let all = inputs.sources.configs.iter().filter(|(path, _)| Format::of(path).is_some() && !is_record(path));
+        let all =
+            self.inputs.sources.configs.iter().filter(|(path, _)| Format::of(path).is_some() && !is_copy_of_run(path));
         let launched: Vec<&Path> = all.clone().map(|(path, _)| path.as_path()).filter(|it| is_launched(it)).collect();
         let mut found = Vec::new();
         for (path, text) in all.filter(|(_, text)| text.contains(word)) {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
             let is_alternative = |other: &&Path| {
                 let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-                other.parent() == path.parent() && inputs.sources.text(other).is_some_and(|it| !it.contains(&*stem))
+                other.parent() == path.parent()
+                    && self.inputs.sources.text(other).is_some_and(|it| !it.contains(&*stem))
             };
             let used = if launched.contains(&path.as_path()) {
                 Use::NamedAtLaunch
@@ -84,16 +85,16 @@ impl Failure<'_> {
     }
 
     /// The string literals in [`Self::files`] that pass the test.
-    pub fn literals(&self, inputs: Inputs<'_>, word: &str, test: impl Fn(&str) -> bool) -> Vec<Site> {
-        let files = self.files(inputs).into_iter().filter(|module| module.text().contains(word));
+    pub fn literals(&self, word: &str, test: impl Fn(&str) -> bool) -> Vec<Site> {
+        let files = self.files().into_iter().filter(|module| module.text().contains(word));
         let parts = files.flat_map(|module| Site::whole(&module).expressions());
         parts.filter(|(_, kind)| matches!(kind, Expression::String(text) if test(text))).map(|(site, _)| site).collect()
     }
 
     /// The words of the job's command, with `--key=value` as two. wandb keeps them beside its copy of the log.
-    pub fn launch_words(&self, inputs: Inputs<'_>) -> Vec<String> {
+    pub fn launch_words(&self) -> Vec<String> {
         let recorded = || {
-            let text = inputs.sources.text(&self.job.name.with_file_name("wandb-metadata.json"))?;
+            let text = self.inputs.sources.text(&self.job.name.with_file_name("wandb-metadata.json"))?;
             serde_json::from_value(serde_json::from_str::<serde_json::Value>(text).ok()?.get("args")?.clone()).ok()
         };
         let words: Vec<String> =

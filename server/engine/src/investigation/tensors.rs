@@ -91,7 +91,7 @@ impl Failure<'_> {
     /// For a layer deep in a `Sequential`: the only one in the job's files that takes the size which the message expects.
     fn layer_of_size(&self, constructor: &str) -> Option<Site> {
         let expected: i64 = self.value("expected")?.trim_matches(['[', ']']).parse().ok()?;
-        let files = self.files(self.inputs).into_iter().filter(|module| module.text().contains(constructor));
+        let files = self.files().into_iter().filter(|module| module.text().contains(constructor));
         let calls = files.flat_map(|module| Site::whole(&module).calls());
         let size = |call: &CallSyntax| self.number(call.positional.first().or(call.keywords.first().map(|it| &it.1))?);
         // A library's model has layers that are not written here.

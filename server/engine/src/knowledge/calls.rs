@@ -65,6 +65,12 @@ pub const TELLING_WORDS: &[&str] = &[
 /// The other saves and loads that are known by their spelling, in a file that imports no library for them.
 pub const CALLS_WITHOUT_IMPORT: &[&str] = &["load_from_checkpoint(", "accelerator.save("];
 
+/// Collectives that share their names with methods of tensors, which any model's file is full of.
+pub const ALSO_ON_TENSORS: [&str; 3] = ["gather", "scatter", "reduce"];
+
+/// A file that means the collective by one of those names has one of these.
+pub const SIGNS_OF_RANKS: [&str; 5] = ["torch.distributed", "import distributed", "dist.", "accelerator", "fabric"];
+
 /// By their last names: calls that only compute a value or print, wherever and however often they are made.
 const HARMLESS: &[&str] = &[
     "Path",

@@ -12,6 +12,8 @@ pub enum Operand {
     Owner,
     /// What stands before `[`.
     Container,
+    /// What stands after `in`.
+    Searched,
     Iterable,
     /// The argument of `len`.
     Measured,
@@ -31,6 +33,8 @@ pub struct PythonError {
 }
 
 const FOLLOW: &str = "Find where the value is made";
+const FIND_THE_NONE: &str = "Follow it back to an option that was left out, a branch that did not set it, or a function with no \
+                             `return`. If None is allowed here, test for it first.";
 const WRONG_TYPE: &str = "Print `type(...)` of {it} just before this line, and follow it back to the assignment or \
                           `return` that gave it that type.";
 
@@ -72,16 +76,21 @@ const ERRORS: &[PythonError] = &[
         operand: Operand::Owner,
         meaning: "{it} is None, so it has no `${name}`.",
         title: "Find why it is None",
-        advice: "Follow it back to an option that was left out, a branch that did not set it, or a function with no \
-                 `return`. If None is allowed here, test for it first.",
+        advice: FIND_THE_NONE,
     },
     PythonError {
-        pattern: r"^TypeError: (?:'NoneType' object (?:is not subscriptable|does not support item)|argument of type 'NoneType' is not)",
+        pattern: r"^TypeError: argument of type 'NoneType' is not",
+        operand: Operand::Searched,
+        meaning: "{it} is None, and is used as a container.",
+        title: "Find why it is None",
+        advice: FIND_THE_NONE,
+    },
+    PythonError {
+        pattern: r"^TypeError: 'NoneType' object (?:is not subscriptable|does not support item)",
         operand: Operand::Container,
         meaning: "{it} is None, and is used as a container.",
         title: "Find why it is None",
-        advice: "Follow it back to an option that was left out, a branch that did not set it, or a function with no \
-                 `return`. If None is allowed here, test for it first.",
+        advice: FIND_THE_NONE,
     },
     PythonError {
         pattern: r"^TypeError: 'int' object is not iterable",
@@ -129,7 +138,14 @@ const ERRORS: &[PythonError] = &[
                  the end of an assignment makes a tuple too.",
     },
     PythonError {
-        pattern: r"^TypeError: '(?:builtin_function_or_)?method' object is not (?:subscriptable|iterable)",
+        pattern: r"^TypeError: '(?:builtin_function_or_)?method' object is not iterable",
+        operand: Operand::Iterable,
+        meaning: "{it} is a method, and was used without being called.",
+        title: "Call the method",
+        advice: "Add its round brackets, as in `size()` and `items()`.",
+    },
+    PythonError {
+        pattern: r"^TypeError: '(?:builtin_function_or_)?method' object is not subscriptable",
         operand: Operand::Container,
         meaning: "{it} is a method, and was used without being called.",
         title: "Call the method",

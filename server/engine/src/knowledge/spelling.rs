@@ -25,6 +25,48 @@ pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) ->
     }
 }
 
+/// The one name of which this is a slip of the fingers: a letter or two off, or other in case, `-` and `_`.
+pub fn slip_for<'n>(name: &str, names: impl IntoIterator<Item = &'n str>) -> Option<&'n str> {
+    let plain = |text: &str| text.to_lowercase().replace(['_', '-'], "");
+    let digits = |text: &str| text.matches(char::is_numeric).collect::<String>();
+    let wanted = plain(name);
+    let allowed = match wanted.len() {
+        0..=3 => 0,
+        4..=11 => 1,
+        _ => 2,
+    };
+    // `bf16` is no slip for `fp16`, nor a public name for a private one.
+    let is_comparable = |other: &&str| {
+        *other != name
+            && digits(other) == digits(name)
+            && other.starts_with('_') == name.starts_with('_')
+            && other.len().abs_diff(name.len()) <= 4
+    };
+    let distances =
+        names.into_iter().filter(is_comparable).map(|other| (strsim::osa_distance(&wanted, &plain(other)), other));
+    let mut near: Vec<_> = distances.filter(|(distance, _)| *distance <= allowed).collect();
+    near.sort_unstable();
+    near.dedup();
+    match near[..] {
+        [(best, _), (second, _), ..] if best == second => None,
+        _ => near.first().map(|(_, meant)| *meant),
+    }
+}
+
+/// The one flag that this one merely lengthens, or is the end of.
+pub fn shortened<'n>(name: &str, mut flags: impl Iterator<Item = &'n str>) -> Option<&'n str> {
+    let words = |flag: &str| flag.split(['_', '-']).map(str::to_owned).collect::<Vec<_>>();
+    let ours = words(name);
+    let is_part = |flag: &&str| ours.starts_with(&words(flag)) || words(flag).ends_with(&ours);
+    let flag = flags.find(is_part)?;
+    flags.find(is_part).is_none().then_some(flag)
+}
+
+/// A sentence to add to a cause, or nothing.
+pub fn and_nearest(near: Option<(&str, Resemblance)>) -> String {
+    near.map(|(near, _)| format!(" The nearest is `{near}`.")).unwrap_or_default()
+}
+
 pub fn resemblance(one: &str, other: &str) -> Option<Resemblance> {
     const SHORTEST_WITH_TYPO: usize = 5;
     const LONGEST: usize = 100;

@@ -77,8 +77,7 @@ const GRAMMARS: &[Grammar] = &[
 /// Words of the shell's own that may stand before a command.
 const KEYWORDS: [&str; 9] = ["if", "then", "elif", "else", "while", "until", "do", "!", "{"];
 const CLOSING_KEYWORDS: [&str; 4] = ["fi", "done", "esac", "}"];
-const SHELLS: [&str; 5] = ["bash", "sh", "zsh", "dash", "ksh"];
-const SHELL_EXTENSIONS: [&str; 5] = [".sh", ".bash", ".zsh", ".sbatch", ".slurm"];
+pub(crate) const SHELLS: [&str; 5] = ["bash", "sh", "zsh", "dash", "ksh"];
 
 pub fn unwrap(words: &[Word]) -> Option<Command> {
     let mut reader = Reader { rest: words, assignments: Vec::new(), runners: Vec::new(), is_interactive: false };
@@ -295,7 +294,7 @@ fn is_python(name: &str) -> bool {
 }
 
 fn is_shell_script(name: &str) -> bool {
-    SHELL_EXTENSIONS.iter().any(|extension| name.ends_with(extension))
+    name.ends_with(".zsh") || crate::shell::Script::is_script(std::path::Path::new(name))
 }
 
 fn is_assignment(word: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use firstfault_text::{Because, Patch, SourceText, Withheld, lines, require};
 
-use super::{Config, Format, Node, Value};
+use super::{Config, Node, Value};
 
 const SHARED: &str = "a YAML anchor shares it with other parts of the file";
 
@@ -42,33 +42,6 @@ impl Config {
         require(!scalar.span.text().contains('\n'), "the value takes several lines")?;
         let mut patch = Patch::default();
         patch.replace(scalar.span.clone(), written);
-        self.checked(patch)
-    }
-
-    /// Adds the key before the map's first. `written` is its value in the file's own syntax.
-    pub fn add_key(&self, map: &Node, key: &str, written: &str) -> Result<Patch, Withheld> {
-        require(matches!(map.value, Value::Map(_)), "there is no map to add the key to")?;
-        require(map.entry(key).is_none(), &format!("`{key}` is set already"))?;
-        require(!map.is_shared, SHARED)?;
-        let text = &self.file.text;
-        let pair = match self.format {
-            Format::Yaml => format!("{key}: {written}"),
-            Format::Json => format!("\"{key}\": {written}"),
-        };
-        let start = map.span.range.start;
-        let (offset, inserted) = match map.span.text().strip_prefix('{') {
-            None => {
-                let column = start - text[..start].rfind('\n').map_or(0, |newline| newline + 1);
-                (start, format!("{pair}{}{}", lines::newline(text), " ".repeat(column)))
-            }
-            Some(_) if map.entries().is_empty() => (start + 1, pair),
-            Some(inside) => {
-                let gap = &inside[..inside.len() - inside.trim_start().len()];
-                (start + 1 + gap.len(), format!("{pair},{}", if gap.is_empty() { " " } else { gap }))
-            }
-        };
-        let mut patch = Patch::default();
-        patch.replace(self.file.span(offset..offset), inserted);
         self.checked(patch)
     }
 

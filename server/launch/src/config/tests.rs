@@ -131,20 +131,6 @@ fn a_scalar_is_replaced_unless_the_file_would_break() {
     assert!(config.replace_scalar(lr, "[").is_err());
 }
 
-#[test]
-fn a_key_is_added_in_the_layout_of_its_map() {
-    for (name, before, after) in [
-        ("a.yaml", "t:\r\n  a: 1\r\n", "t:\r\n  k: 2\r\n  a: 1\r\n"),
-        ("a.yaml", "t: {a: 1}", "t: {k: 2, a: 1}"),
-        ("a.json", "{\"t\": {\n    \"a\": 1\n}}", "{\"t\": {\n    \"k\": 2,\n    \"a\": 1\n}}"),
-        ("a.json", "{\"t\": {}}", "{\"t\": {\"k\": 2}}"),
-    ] {
-        let config = read(name, before);
-        let patch = config.add_key(config.root.at(&["t"]).unwrap(), "k", "2").unwrap();
-        assert_eq!(patch.applied_to(&config.file).unwrap(), after);
-    }
-}
-
 proptest! {
     #[test]
     fn every_span_lies_in_the_text(text in r#"([-a1é:,&*|>!#%?"'\[\]{} \n\r\\]|: |<<: |\n  ){0,40}"#) {

@@ -127,6 +127,8 @@ impl Script {
         for flag in flags(&command.words).iter().filter(|flag| flag.name.text() == name) {
             let mut range = self.own_span(command, &flag.name)?.range;
             if let Some(value) = &flag.value {
+                let is_attached = text[range.end..].starts_with('=');
+                require(is_attached || value.is_known(), "the variable after it may hold other arguments")?;
                 let value = self.own_span(command, value)?.range;
                 require(
                     matches!(text.get(range.end..value.start), Some(" " | "=")),

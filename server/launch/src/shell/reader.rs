@@ -230,7 +230,7 @@ impl Reader {
 }
 
 fn is_shell(word: &Word) -> bool {
-    ["bash", "sh", "zsh"].contains(&word.text().rsplit('/').next().unwrap_or_default())
+    crate::command::runners::SHELLS.contains(&word.text().rsplit('/').next().unwrap_or_default())
 }
 
 /// `eval` joins its arguments into one line.
@@ -251,10 +251,16 @@ fn inner_script(words: &[Word]) -> Option<usize> {
     {
         return Some(1);
     }
-    let shell = words.iter().position(is_shell)?;
-    let mut options = words[shell + 1..].iter().map(Word::text).take_while(|word| word.starts_with('-'));
-    let script = shell + 2 + options.position(|option| !option.starts_with("--") && option.ends_with('c'))?;
-    (script < words.len()).then_some(script)
+    let mut at = words.iter().position(is_shell)? + 1;
+    loop {
+        let option = words.get(at)?.text().strip_prefix('-')?;
+        let is_short = !option.starts_with('-');
+        if is_short && option.ends_with('c') {
+            return (at + 1 < words.len()).then_some(at + 1);
+        }
+        // As in `-o pipefail`.
+        at += 1 + usize::from(is_short && option.ends_with(['o', 'O']));
+    }
 }
 
 /// Blanks out what the shell accepts and the grammar takes for an error: `` `# a comment` `` inside a continued command,

@@ -101,6 +101,7 @@ impl Excerpts {
             let start = previous_end(&self.buffer[..self.searched + found]).map_or(0, |end| end + 1);
             self.searched = self.end_of_stale(start);
             if self.searched > start {
+                self.skip_stale(start);
                 continue;
             }
             let is_brief = self.triggered >= FLOOD && self.base + (start as u64) < self.last_fresh + FRESH_BYTES;
@@ -127,6 +128,14 @@ impl Excerpts {
             start += last.len();
         }
         start
+    }
+
+    /// Passes over a long run of stale lines, from `start` to where the search stands. None of them is a step.
+    fn skip_stale(&mut self, start: usize) {
+        if self.searched - start > 2 * BEFORE_BYTES {
+            self.skip_to(start, true);
+            self.skip_to(self.segment_before(self.searched, BEFORE_BYTES).unwrap_or(start), false);
+        }
     }
 
     pub(crate) fn has_pending_trigger(&self) -> bool {
@@ -193,12 +202,26 @@ impl Excerpts {
 
     /// Skips the segments that start too long before `start`.
     fn skip_to_context_of(&mut self, start: usize, context: usize) {
-        let Some(earliest) = start.checked_sub(context).filter(|&earliest| earliest >= self.handled) else {
+        if let Some(next) = self.segment_before(start, context) {
+            self.skip_to(next, true);
+        }
+    }
+
+    /// The first segment that starts within `context` of `start`, unless all that far back is handled.
+    fn segment_before(&self, start: usize, context: usize) -> Option<usize> {
+        let earliest = start.checked_sub(context).filter(|&earliest| earliest >= self.handled)?;
+        Some(next_end(&self.buffer[earliest..start]).map_or(start, |end| earliest + end + 1))
+    }
+
+    fn skip_to(&mut self, next: usize, may_hold_steps: bool) {
+        if next <= self.handled {
             return;
-        };
-        let next = next_end(&self.buffer[earliest..start]).map_or(start, |end| earliest + end + 1);
-        self.line += count_lines(&self.buffer[self.handled..next]);
-        self.skipped_steps.note(&self.buffer[self.handled..next], self.line, self.step_test, &self.triggers);
+        }
+        let skipped = &self.buffer[self.handled..next];
+        self.line += count_lines(skipped);
+        if may_hold_steps {
+            self.skipped_steps.note(skipped, self.line, self.step_test, &self.triggers);
+        }
         self.at_line_start = self.buffer[next - 1] == b'\n';
         self.handled = next;
         self.follows_gap = true;

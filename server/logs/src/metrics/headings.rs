@@ -41,7 +41,11 @@ impl Headings {
             None => {}
         }
         // A number that was seen before is that of a pipeline's stage, or the like.
-        let stage = STAGE.captures(start).and_then(named);
+        let has_own_number = |found: &regex::Captures<'_>| {
+            let words = found[0].to_ascii_lowercase();
+            !["step", "epoch", "iter", "batch", "loss"].iter().any(|counter| words.contains(counter))
+        };
+        let stage = STAGE.captures(start).filter(has_own_number).and_then(named);
         let new = stage.filter(|stage| self.stages.len() < MOST_STAGES && !self.stages.contains(stage));
         self.stages.extend(new);
         new.is_some()

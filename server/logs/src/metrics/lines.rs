@@ -29,12 +29,13 @@ pub(super) struct Layout {
     record: Option<(u64, String)>,
     bar_step: Option<u64>,
     headings: Headings,
-    in_traceback: bool,
+    /// Within a traceback, how wide the prefix of its first line was.
+    traceback_margin: Option<usize>,
 }
 
 impl Layout {
     pub(super) fn note_gap(&mut self) {
-        (self.record, self.bar_step, self.in_traceback) = (None, None, false);
+        (self.record, self.bar_step, self.traceback_margin) = (None, None, None);
         self.headings.note_gap();
     }
 }
@@ -60,11 +61,13 @@ pub(super) fn read_segment(
         _ => layout.record = None,
     }
     if bytes.ends_with(b"most recent call last):") {
-        return layout.in_traceback = true;
+        return layout.traceback_margin = Some(memchr::memmem::find(bytes, b"Traceback").unwrap_or(0));
     }
     // The source lines of a traceback are indented, and its message is not.
-    layout.in_traceback &= bytes.windows(2).take(16).any(|pair| pair == b"  ");
-    if layout.in_traceback {
+    layout.traceback_margin = layout.traceback_margin.filter(|&margin| {
+        bytes.get(margin..margin + 2) == Some(b"  ") || Prefix::default().strip(&plain_text(bytes)).starts_with("  ")
+    });
+    if layout.traceback_margin.is_some() {
         return;
     }
     if layout.header.is_none() && !OF_INTEREST.is_match(bytes) {
@@ -127,6 +130,8 @@ fn read_text(
         layout.bar_step = bar_count(text).or(layout.bar_step);
         if matches!(reports.last(), Some(Report::Loss(reading)) if reading.line == line) {
             layout.headings.note_loss();
+            // An earlier bar, such as that of loading the weights, counts for one loss at most.
+            layout.bar_step = bar_count(text);
         }
     }
 }

@@ -133,19 +133,8 @@ const RIVALS: &[&str] = &[
     "fake",
     "real",
 ];
-const REINFORCEMENT: &[&str] = &[
-    "reward",
-    "rewards",
-    "rew",
-    "episode",
-    "episodes",
-    "episodic",
-    "return",
-    "epsilon",
-    "timesteps",
-    "replay",
-    "critic",
-];
+const REINFORCEMENT: &[&str] =
+    &["reward", "rewards", "rew", "episode", "episodes", "episodic", "return", "replay", "critic"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Split {

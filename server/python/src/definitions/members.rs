@@ -55,12 +55,6 @@ impl<M: Modules> Resolver<M> {
         members
     }
 
-    /// Whether a class is, or inherits from, one of this name.
-    pub fn is_kind_of(&self, class: &Rc<Class>, name: &str) -> bool {
-        self.begin();
-        self.lineage(class).iter().any(|it| matches!(it, Definition::Class(ancestor) if ancestor.name.text() == name))
-    }
-
     fn add_method(&self, class: &Rc<Class>, name: &str, members: &mut Members) {
         if self.step().is_none() {
             members.is_open = true;

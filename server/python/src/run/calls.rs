@@ -1,11 +1,11 @@
 //! Functions: defining them, binding arguments, and deciding which calls to follow.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use ruff_python_ast::{self as ast, Expr, Stmt};
 use ruff_text_size::{Ranged, TextRange};
+use rustc_hash::FxHashSet;
 
 use super::{Frame, Machine, ScopeId, THRIFTY_AFTER};
 use crate::module::Module;
@@ -139,7 +139,7 @@ impl<'p> Machine<'p> {
 
     /// Whether a function holds something of interest, or calls one of its module's that does, however indirectly.
     fn leads_to_interest(&self, function: ValueId) -> bool {
-        let (mut pending, mut seen) = (vec![function], HashSet::from([function]));
+        let (mut pending, mut seen) = (vec![function], FxHashSet::from_iter([function]));
         while let Some(id) = pending.pop() {
             let Some(function) = self.functions.get(&id) else { continue };
             let text = &function.module.text()[function.range];

@@ -14,13 +14,13 @@ mod registries;
 mod statements;
 mod text;
 
-use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use ruff_python_ast::Stmt;
 use ruff_text_size::{Ranged, TextRange};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use callbacks::Callback;
 pub use calls::MAX_CALL_DEPTH;
@@ -66,11 +66,11 @@ pub fn trace_configured<'p>(
     machine.trace
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct ScopeId(usize);
 
 struct Scope<'p> {
-    names: HashMap<&'p str, ValueId>,
+    names: FxHashMap<&'p str, ValueId>,
     /// Declared `global` or `nonlocal`.
     outer_names: Vec<&'p str>,
     /// Modules imported with `*`.
@@ -100,22 +100,24 @@ struct Machine<'p> {
     /// How deep the walk has recursed, through expressions, calls and imports.
     depth: usize,
     scopes: Vec<Scope<'p>>,
-    module_scopes: HashMap<&'p Path, ScopeId>,
-    resolved_imports: HashMap<ValueId, ValueId>,
-    functions: HashMap<ValueId, calls::Function<'p>>,
-    classes: HashMap<ValueId, classes::Class<'p>>,
-    times_followed: HashMap<(&'p Path, TextRange), usize>,
+    module_scopes: FxHashMap<&'p Path, ScopeId>,
+    resolved_imports: FxHashMap<ValueId, ValueId>,
+    /// The names that the search under way has sought through each scope's `import *`.
+    searched: FxHashSet<(ScopeId, &'p str)>,
+    functions: FxHashMap<ValueId, calls::Function<'p>>,
+    classes: FxHashMap<ValueId, classes::Class<'p>>,
+    times_followed: FxHashMap<(&'p Path, TextRange), usize>,
     /// What was called too deep in the walk to be followed.
-    given_up: HashSet<ValueId>,
-    attributes: HashMap<(ValueId, &'p str), ValueId>,
-    items: HashMap<(ValueId, Rc<str>), ValueId>,
+    given_up: FxHashSet<ValueId>,
+    attributes: FxHashMap<(ValueId, &'p str), ValueId>,
+    items: FxHashMap<(ValueId, Rc<str>), ValueId>,
     /// Lists that were changed, and objects whose attributes were set by computed names.
-    altered: HashSet<ValueId>,
+    altered: FxHashSet<ValueId>,
     /// Altered lists whose elements still stand for all that they may hold, so that a loop can be unrolled over them.
-    sampled: HashSet<ValueId>,
-    option_defaults: HashMap<String, Option<ValueId>>,
+    sampled: FxHashSet<ValueId>,
+    option_defaults: FxHashMap<String, Option<ValueId>>,
     /// Empty dictionaries that an imported module made, with that module, until something is looked up in them.
-    registries: HashMap<ValueId, &'p Arc<Module>>,
+    registries: FxHashMap<ValueId, &'p Arc<Module>>,
     /// The modules whose top level is being run, outermost first.
     importing: Vec<&'p Arc<Module>>,
 }
@@ -137,18 +139,19 @@ impl<'p> Machine<'p> {
             frame: Frame::new(script, ScopeId(0)),
             depth: 0,
             scopes: Vec::new(),
-            module_scopes: HashMap::new(),
-            resolved_imports: HashMap::new(),
-            functions: HashMap::new(),
-            classes: HashMap::new(),
-            times_followed: HashMap::new(),
-            given_up: HashSet::new(),
-            attributes: HashMap::new(),
-            items: HashMap::new(),
-            altered: HashSet::new(),
-            sampled: HashSet::new(),
-            option_defaults: HashMap::new(),
-            registries: HashMap::new(),
+            module_scopes: FxHashMap::default(),
+            resolved_imports: FxHashMap::default(),
+            searched: FxHashSet::default(),
+            functions: FxHashMap::default(),
+            classes: FxHashMap::default(),
+            times_followed: FxHashMap::default(),
+            given_up: FxHashSet::default(),
+            attributes: FxHashMap::default(),
+            items: FxHashMap::default(),
+            altered: FxHashSet::default(),
+            sampled: FxHashSet::default(),
+            option_defaults: FxHashMap::default(),
+            registries: FxHashMap::default(),
             importing: Vec::new(),
         }
     }

@@ -1,12 +1,12 @@
 //! Scopes and imports. A module is run when something first uses it, not when it is imported.
 
-use std::collections::HashMap;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use ruff_python_ast::{StmtImport, StmtImportFrom};
 use ruff_text_size::TextRange;
+use rustc_hash::FxHashMap;
 
 use super::{Frame, Machine, Scope, ScopeId};
 use crate::module::Module;
@@ -15,7 +15,13 @@ use crate::trace::{SiteRef, Value, ValueId};
 impl<'p> Machine<'p> {
     pub(super) fn new_scope(&mut self, parent: Option<ScopeId>) -> ScopeId {
         let born = self.unknown(self.span(TextRange::default()));
-        self.scopes.push(Scope { names: HashMap::new(), outer_names: Vec::new(), wildcards: Vec::new(), parent, born });
+        self.scopes.push(Scope {
+            names: FxHashMap::default(),
+            outer_names: Vec::new(),
+            wildcards: Vec::new(),
+            parent,
+            born,
+        });
         ScopeId(self.scopes.len() - 1)
     }
 
@@ -73,7 +79,11 @@ impl<'p> Machine<'p> {
             let value = self.resolve(value);
             return Some(self.narrow(value));
         }
-        // Taken out while it is searched, since modules may import each other.
+        // Modules may import each other, and many ways may lead to one of them.
+        let is_outermost = self.searched.is_empty();
+        if self.scopes[scope.0].wildcards.is_empty() || !self.searched.insert((scope, name)) {
+            return None;
+        }
         let wildcards = std::mem::take(&mut self.scopes[scope.0].wildcards);
         let found = wildcards.iter().find_map(|&import| {
             let module = self.resolve(import);
@@ -86,6 +96,11 @@ impl<'p> Machine<'p> {
             self.module_member(&path, name, span)
         });
         self.scopes[scope.0].wildcards = wildcards;
+        if is_outermost {
+            self.searched.clear();
+        } else if found.is_some() {
+            self.searched.remove(&(scope, name));
+        }
         found
     }
 

@@ -326,6 +326,7 @@ impl<'p> StatementVisitor<'p> for AssignedNames<'p> {
         };
         let name_of = |expression: &'p Expr| expression.as_name_expr().map(|name| name.id.as_str());
         let name = target.and_then(name_of);
+        self.all.extend(name);
         let whole = statement.as_assign_stmt().and_then(|assign| match &*assign.value {
             Expr::Attribute(part) => Some(&part.value),
             Expr::Subscript(part) => Some(&part.value),

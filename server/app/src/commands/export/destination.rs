@@ -48,6 +48,12 @@ impl Destination {
             return Ok(());
         }
         ensure!(self.is_folder, "{shown} is a folder");
+        // It could not be renamed, which would show only once all was written.
+        #[cfg(unix)]
+        if let Ok(parent) = fs::metadata(self.path.join("..")) {
+            use std::os::unix::fs::MetadataExt;
+            ensure!(parent.dev() == metadata.dev(), "{shown} is a mount point: name a new folder inside it");
+        }
         let entries = fs::read_dir(&self.path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
         let entries = entries.with_context(|| format!("cannot read {shown}"))?;
         let names =

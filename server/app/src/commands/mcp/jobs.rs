@@ -44,7 +44,7 @@ fn line(job: &Job, folder: &Path) -> String {
         line += &format!("; since run again as {}", display_path(&rerun.job, folder));
     }
     if let Some(fault) = job.faults.first() {
-        let who = wording::ranks(&fault.root.ranks).map(|ranks| format!(" on {ranks}")).unwrap_or_default();
+        let who = wording::on_ranks(&fault.root.ranks);
         let (severity, rule) = (wording::severity(fault.severity), &fault.explanation.rule.id);
         line += &format!("; {severity}[{rule}]{who}: {}", quoted(&fault.root.text));
     }

@@ -1,11 +1,11 @@
 //! `--stop-on`: diagnoses the output as it grows, and ends the job on a verdict that the user named.
 
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::bail;
+use anyhow::{Context, bail};
 use firstfault_engine::attribution::{Fault, Root, RunInfo};
 use firstfault_engine::catalogue::{Catalogue, RuleId};
 use firstfault_engine::curves::is_curve_rule;
@@ -16,7 +16,7 @@ use super::job::Job;
 use super::transcript::Transcript;
 use super::verdict::Evidence;
 use crate::render::{self, text};
-use crate::threads;
+use crate::threads::{self, lock};
 
 /// As if SIGTERM had ended the job.
 pub const EXIT_CODE: u8 = 143;
@@ -42,7 +42,7 @@ impl Stopper {
     }
 
     pub fn has_stopped(&self) -> bool {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.0)
     }
 }
 
@@ -57,10 +57,8 @@ struct Standing {
 
 impl StopOn {
     pub fn new(rules: Vec<String>, catalogue: &Arc<Catalogue>) -> anyhow::Result<Self> {
-        if let Some(unknown) = rules.iter().find(|rule| catalogue.get(rule).is_none()) {
-            let guess = catalogue.nearest_id(unknown).map(|id| format!("did you mean `{id}`?"));
-            let hint = guess.as_deref().unwrap_or("`firstfault rules WORD` searches for one");
-            bail!("--stop-on: no rule has the id `{unknown}`; {hint}");
+        for id in &rules {
+            crate::commands::rules::find(catalogue, id).context("--stop-on")?;
         }
         if !rules.is_empty() && !cfg!(target_os = "linux") {
             bail!("--stop-on works only on Linux");
@@ -77,7 +75,7 @@ impl StopOn {
         let (run, directory) = (run.clone(), directory.to_owned());
         let watching = threads::spawn("stop-on", move || {
             let Some(rule) = self.await_verdict(&job, &transcript, &run, &directory) else { return };
-            let mut has_stopped = has_stopped.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut has_stopped = lock(&has_stopped);
             if !job.has_ended() {
                 *has_stopped = true;
                 transcript.insert(&format!("{STOP_MARK}{rule}\n"));

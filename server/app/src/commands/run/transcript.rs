@@ -2,7 +2,7 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::{Instant, SystemTime};
 
 use firstfault_engine::attribution::{Log, RunInfo};
@@ -12,6 +12,7 @@ use firstfault_engine::report::Notice;
 
 use super::recorder::Recorder;
 use crate::stopwatch::Stopwatch;
+use crate::threads::lock;
 use crate::workspace::notice;
 use crate::workspace::records::{RUNS_FOLDER, Recorded};
 
@@ -105,7 +106,7 @@ impl Transcript {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.state)
     }
 
     fn append(&self, bytes: &[u8]) {

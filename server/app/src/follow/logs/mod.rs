@@ -116,7 +116,9 @@ impl Logs {
                 let has_grown = seen.stamp.len != entry.seen.stamp.len;
                 // An old job may have been left out of the analysis.
                 let has_come_alive = has_grown && entry.pace.is_none();
-                if has_grown {
+                let is_insertion =
+                    matches!(seen.origin, Origin::Stream(_)) && seen.stamp.modified == entry.seen.stamp.modified;
+                if has_grown && !is_insertion {
                     entry.pace.get_or_insert_with(Pace::new).beat();
                 }
                 let run_changed = entry.seen.run != seen.run;

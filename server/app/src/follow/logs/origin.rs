@@ -2,10 +2,11 @@
 
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use tempfile::SpooledTempFile;
 
+use crate::threads::lock;
 use crate::workspace::{self, Disk};
 
 /// A stream longer than this moves from memory to a nameless temporary file.
@@ -77,9 +78,4 @@ impl Read for SpoolReader {
         self.offset += count as u64;
         Ok(count)
     }
-}
-
-/// A panic is reported where it is caught, and must not spread to whoever locks next.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -45,8 +45,9 @@ impl Pace {
     }
 
     /// How long a silence is too long. `None` for a log that was never steady, as that of a short script is not.
-    pub fn patience(&self, shortest: Duration) -> Option<Duration> {
-        let is_steady = self.beats >= STEADY_BEATS && self.last - self.first >= shortest / 2;
+    /// A terminal's job that `has_steps` was steady in any case: VS Code holds output back until it pauses for 50 ms.
+    pub fn patience(&self, shortest: Duration, has_steps: bool) -> Option<Duration> {
+        let is_steady = (has_steps || self.beats >= STEADY_BEATS) && self.last - self.first >= shortest / 2;
         is_steady.then(|| shortest.max(self.longest_pause * PAUSE_FACTOR))
     }
 }
@@ -60,7 +61,7 @@ mod tests {
         for minute in writes_at_minutes {
             pace.beat_at(pace.first + Duration::from_secs(minute * 60));
         }
-        pace.patience(Duration::from_secs(600)).map(|patience| patience.as_secs() / 60)
+        pace.patience(Duration::from_secs(600), false).map(|patience| patience.as_secs() / 60)
     }
 
     #[test]
@@ -70,5 +71,12 @@ mod tests {
         assert_eq!(patience_in_minutes(&[0, 20, 21, 22, 23]), Some(10));
         assert_eq!(patience_in_minutes(&[0, 0, 0, 0, 1]), None);
         assert_eq!(patience_in_minutes(&[30, 60]), None);
+    }
+
+    #[test]
+    fn many_steps_in_one_write_are_steady() {
+        let (mut pace, shortest) = (Pace::new(), Duration::from_secs(600));
+        pace.beat_at(pace.first + shortest);
+        assert_eq!([false, true].map(|has_steps| pace.patience(shortest, has_steps)), [None, Some(shortest)]);
     }
 }

@@ -91,6 +91,15 @@ impl Streams {
         Ok(())
     }
 
+    /// Like [`Self::append`], but the time of the last output stays.
+    pub fn insert(&mut self, path: &Path, bytes: &[u8]) -> io::Result<()> {
+        if let Some(stream) = self.find(path) {
+            stream.stopwatch.count_lines(bytes);
+            stream.stamp.len = stream.spool.append(bytes)?;
+        }
+        Ok(())
+    }
+
     /// Returns the stream that is forgotten, if one is: to make room, or because it ended at a prompt.
     pub fn end(&mut self, path: &Path, exit_code: Option<i32>) -> Option<PathBuf> {
         let stream = self.find(path)?;

@@ -8,7 +8,8 @@ use std::sync::{Arc, Mutex};
 use firstfault_engine::display_line;
 use memchr::{memchr_iter, memmem, memrchr};
 
-use super::origin::{Origin, lock};
+use super::origin::Origin;
+use crate::threads::lock;
 
 /// The distance between index entries, which bounds what finding one line costs.
 const MARK_BYTES: usize = 32 << 10;

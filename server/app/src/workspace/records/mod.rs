@@ -95,6 +95,11 @@ impl Record {
                 created => break (path, created?),
             }
         };
+        // A terminal's line may begin with `HF_TOKEN=...`. The description takes its mode from the log.
+        #[cfg(unix)]
+        if run.is_from_terminal {
+            file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o600))?;
+        }
         let presence = if run.is_from_terminal { None } else { Presence::announce(&path).ok() };
         let record = Self { path, file, len: 0, is_whole: true, run, presence };
         record.describe()?;

@@ -8,15 +8,13 @@ use std::path::{Path, PathBuf};
 
 use super::pickled;
 use super::torch::File;
+use crate::deepspeed::{MODEL_STATES, OPTIMIZER_STATES, partition_count};
 use crate::pickle::Value;
 use crate::storage::name_of;
 use crate::tensors::Located;
 use crate::tensors::pieces::{Piece, Place, View, row_major};
 use crate::torch::tensor::shape;
 use crate::{Problem, Storage, Tensor, elements};
-
-const MODEL_STATES: &str = "_model_states.pt";
-const OPTIMIZER_STATES: &str = "_optim_states.pt";
 
 /// A rank's flat vector, or a run of one.
 #[derive(Clone)]
@@ -91,8 +89,7 @@ fn partitioned(storage: &dyn Storage, files: &[&Path], groups: &[Shapes<'_>]) ->
         let file = open(storage, path)?;
         let state = file.pickle.root().get("optimizer_state_dict");
         let entry = |name| state?.get(name);
-        let count = entry("partition_count")
-            .and_then(|it| it.as_size().or_else(|| it.items().filter_map(Value::as_size).max()));
+        let count = partition_count(file.pickle.root());
         if let Some(count) = count.filter(|&count| count != files.len() as u64) {
             return Err(Problem::incomplete(format!("{count} ranks saved it, and it has {} partitions", files.len())));
         }

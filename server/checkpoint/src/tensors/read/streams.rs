@@ -60,7 +60,7 @@ impl<'a> Streams<'a> {
 
 impl Open<'_> {
     pub(super) fn read_exact(&mut self, at: u64, bytes: &mut [u8]) -> io::Result<()> {
-        self.seek(at)?.read_exact(bytes)?;
+        self.seek(at).and_then(|source| source.read_exact(bytes)).map_err(|error| self.explain(error))?;
         self.position = Some(at + bytes.len() as u64);
         Ok(())
     }
@@ -68,9 +68,18 @@ impl Open<'_> {
     /// Fewer bytes only where the stream ends.
     pub(super) fn read_up_to(&mut self, at: u64, len: u64) -> io::Result<Vec<u8>> {
         let mut bytes = Vec::with_capacity(len as usize);
-        self.seek(at)?.take(len).read_to_end(&mut bytes)?;
+        self.seek(at)
+            .and_then(|source| source.take(len).read_to_end(&mut bytes))
+            .map_err(|error| self.explain(error))?;
         self.position = Some(at + bytes.len() as u64);
         Ok(bytes)
+    }
+
+    /// zstd gives all of its errors one kind. Only a window past our limit is no damage.
+    fn explain(&self, error: io::Error) -> io::Error {
+        let is_of_zstd = matches!(self.source, Source::Zstd(..)) && error.kind() == io::ErrorKind::Other;
+        let is_damage = is_of_zstd && !error.to_string().contains("too much memory");
+        if is_damage { io::Error::new(io::ErrorKind::InvalidData, error) } else { error }
     }
 
     fn seek(&mut self, at: u64) -> io::Result<&mut dyn Read> {

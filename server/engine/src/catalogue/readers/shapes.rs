@@ -89,7 +89,7 @@ fn reshape(captures: &Values) -> Option<Deduction> {
         (_, Some(_), _) if shape.len() == 4 && matches!(shape[3], 64 | 80 | 96 | 128 | 256) => {
             deduction.set("heads", "yes")
         }
-        (.., Some(rows)) if rows < shape[0] => deduction.set("fewer_rows", rows),
+        (.., Some(rows)) if shape.first().is_some_and(|first| rows < *first) => deduction.set("fewer_rows", rows),
         _ => {}
     }
     if let Some(times) = times(size, product) {

@@ -5,10 +5,11 @@ use firstfault_launch::config::{Config, Entry};
 use super::keys::unknown_key;
 use super::trainer::{clash, outside_choices};
 use crate::evidence::launches::{Launches, Layout, Setting};
-use crate::evidence::libraries::{Api, Standing, nearest};
+use crate::evidence::libraries::{Api, Standing};
 use crate::investigation::Diagnosis;
 use crate::knowledge::api_history::Kind;
 use crate::knowledge::launchers::{ACCELERATE_KEYS, DISTRIBUTED_TYPES};
+use crate::knowledge::spelling::slip_for;
 
 const CLASS: &str = "accelerate.commands.config.config_args.ClusterConfig.__init__";
 const PRECISIONS: [&str; 4] = ["no", "fp16", "bf16", "fp8"];
@@ -50,7 +51,7 @@ pub fn of_file(config: &Config, launches: &Launches<'_>) -> Vec<Diagnosis> {
         environment.is_some() && Api::of_path(Kind::Call, CLASS, environment).standing(key) == Standing::Accepted
     };
     for entry in root.entries().iter().filter(|entry| !is_known(&entry.key) && !is_installed(&entry.key)) {
-        let slip = nearest(&entry.key, ACCELERATE_KEYS.split(' '));
+        let slip = slip_for(&entry.key, ACCELERATE_KEYS.split(' '));
         let meant = slip.or_else(|| super::nearest(&entry.key, ACCELERATE_KEYS.split(' ')));
         found.push(unknown_key(config, root, entry, "accelerate", meant, slip.is_some()));
     }

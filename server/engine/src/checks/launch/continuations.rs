@@ -2,7 +2,7 @@
 
 use firstfault_launch::shell::{Break, BreakKind, Script};
 
-use super::{Related, edit, finding};
+use super::{Related, finding};
 use crate::catalogue::RuleId;
 use crate::edits::Proposal;
 use crate::investigation::Diagnosis;
@@ -26,5 +26,5 @@ fn diagnosis(broken: &Break) -> Diagnosis {
         .marking(Related, &broken.orphan, "runs as a command of its own")
         .with_value("what", what)
         .with_value("line", broken.orphan.line())
-        .with_fix(edit(Proposal::new("Continue the command", detail), broken.mend()))
+        .with_fix(Proposal::new("Continue the command", detail).patch(broken.mend()))
 }

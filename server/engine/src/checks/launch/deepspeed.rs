@@ -11,9 +11,9 @@ use super::trainer::{Settings, clash, outside_choices};
 use super::{Related, finding};
 use crate::catalogue::RuleId;
 use crate::evidence::launches::{Launches, Layout, Program, Setting};
-use crate::evidence::libraries::nearest;
 use crate::investigation::{Diagnosis, only};
 use crate::knowledge::launchers::{DEEPSPEED_KEYS, ZERO_KEYS};
+use crate::knowledge::spelling::slip_for;
 
 const TOTAL: &str = "train_batch_size";
 const MICRO: &str = "train_micro_batch_size_per_gpu";
@@ -79,7 +79,7 @@ pub fn of_file(config: &Config) -> Vec<Diagnosis> {
     for (map, known) in [(Some(root), DEEPSPEED_KEYS), (root.at(&["zero_optimization"]), ZERO_KEYS)] {
         let Some(map) = map else { continue };
         for entry in map.entries().iter().filter(|entry| known.split(' ').all(|key| key != &*entry.key)) {
-            let meant = nearest(&entry.key, known.split(' '));
+            let meant = slip_for(&entry.key, known.split(' '));
             found.extend(meant.map(|meant| unknown_key(config, map, entry, "DeepSpeed", Some(meant), true)));
         }
     }

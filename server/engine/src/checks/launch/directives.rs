@@ -5,13 +5,13 @@ use std::path::Path;
 use firstfault_launch::shell::{self, Script, Word};
 use firstfault_text::{Because, Patch};
 
-use super::{Related, edit, finding};
+use super::{Related, finding};
 use crate::catalogue::RuleId;
 use crate::edits::Proposal;
 use crate::evidence::launches::{JobScript, Launches, is_relative, join};
-use crate::evidence::libraries::nearest;
 use crate::investigation::Diagnosis;
 use crate::knowledge::launchers::SBATCH_OPTIONS;
+use crate::knowledge::spelling::slip_for;
 
 pub fn find(job: &JobScript, launches: &Launches<'_>) -> Vec<Diagnosis> {
     let mut found: Vec<Diagnosis> =
@@ -31,7 +31,7 @@ fn ignored(script: &Script) -> Option<Diagnosis> {
     let command = script.first_command_line();
     let fix = Proposal::new("Move the directives above the first command", "Slurm then applies what they ask for.");
     let diagnosis = diagnosis.marking(Related, &command, "sbatch reads no further").with_value("line", command.line());
-    Some(diagnosis.with_fix(edit(fix, script.hoist_directives())))
+    Some(diagnosis.with_fix(fix.patch(script.hoist_directives())))
 }
 
 /// Plugins add options of their own, so only a slip of a known one counts.
@@ -40,7 +40,7 @@ fn misspelt(option: &Word) -> Option<Diagnosis> {
     if SBATCH_OPTIONS.split(' ').any(|known| known.starts_with(name)) {
         return None;
     }
-    let meant = format!("--{}", nearest(name, SBATCH_OPTIONS.split(' '))?);
+    let meant = format!("--{}", slip_for(name, SBATCH_OPTIONS.split(' '))?);
     let patch = option.exact_span().because("it is not written in one piece").map(|span| {
         let mut patch = Patch::default();
         patch.replace(span, &meant);

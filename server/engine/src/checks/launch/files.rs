@@ -6,7 +6,7 @@ use firstfault_launch::config::Config;
 use firstfault_launch::shell::Word;
 use firstfault_text::{Because, Patch, Span, Withheld, require};
 
-use super::{edit, finding};
+use super::finding;
 use crate::catalogue::RuleId;
 use crate::edits::Proposal;
 use crate::evidence::launches::{Launch, Launches, Layout, Starts, is_relative, join};
@@ -65,7 +65,9 @@ pub fn find(layout: &Layout<'_>, launches: &Launches<'_>) -> Vec<Diagnosis> {
         if is_config && (is_named || is_positional) && launch.starts != Starts::ShellScript {
             // A library's program may have configurations of its own.
             wanted.extend((is_ours || launch.starts == Starts::PythonFile || name == "--config_file").then_some(word));
-        } else if let Some(meant) = misspelt(word.text(), &bases, launches) {
+        } else if let Some(meant) = misspelt(word.text(), &bases, launches)
+            && !may_be_made(word.text().rsplit('/').next().unwrap_or_default(), layout, launches)
+        {
             let patch = layout.job.shell.replace_word(&launch.command, &word, &meant);
             found.push(diagnosis(&word.span(), word.text(), Some((&meant, patch))));
         }
@@ -258,5 +260,5 @@ fn diagnosis(place: &Span, written: &str, meant: Option<(&str, Result<Patch, Wit
     };
     let fix = Proposal::new("Name the file that is there", format!("Write `{meant}` in place of `{written}`."));
     let diagnosis = finding(RuleId::LaunchFileMissing, place, format!("did you mean {meant}?"));
-    diagnosis.with_value("path", written).with_value("other", meant).with_fix(edit(fix, patch))
+    diagnosis.with_value("path", written).with_value("other", meant).with_fix(fix.patch(patch))
 }

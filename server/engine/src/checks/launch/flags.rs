@@ -9,16 +9,17 @@ use firstfault_launch::shell::{self, Word};
 use firstfault_python::definitions::Members;
 use firstfault_text::{Patch, Withheld};
 
-use super::{Related, edit, finding, listed};
+use super::{Related, finding, listed};
 use crate::catalogue::RuleId;
 use crate::checks::library_names;
 use crate::edits::Proposal;
 use crate::edits::written::{Place, Written};
 use crate::evidence::launches::parser::{Flag, Given, Meaning, Parser, SettingsFile, Style, Takes, ValueKind};
 use crate::evidence::launches::{Launches, Layout, Program, is_relative};
-use crate::evidence::libraries::{Api, Standing, nearest};
+use crate::evidence::libraries::{Api, Standing};
 use crate::investigation::Diagnosis;
 use crate::knowledge::api_history::Kind;
+use crate::knowledge::spelling::slip_for;
 
 /// What each program and each library class accepts, worked out once.
 pub struct Apis<'a, 'w> {
@@ -100,7 +101,7 @@ fn folded(mut found: Vec<Diagnosis>) -> Vec<Diagnosis> {
 pub fn misspelt_option(subject: &str, name: &Word, meant: &str, patch: Result<Patch, Withheld>) -> Diagnosis {
     let fix = Proposal::new("Rename the flag", format!("Write `{meant}` in place of `{}`.", name.text()));
     let diagnosis =
-        finding(RuleId::FlagUnknown, &name.span(), format!("did you mean {meant}?")).with_fix(edit(fix, patch));
+        finding(RuleId::FlagUnknown, &name.span(), format!("did you mean {meant}?")).with_fix(fix.patch(patch));
     diagnosis.with_value("program", subject).with_value("name", name.text()).with_value("other", meant)
 }
 
@@ -213,9 +214,9 @@ impl Line<'_> {
             let choices = || flag.choices.iter().map(String::as_str);
             let label = super::nearest(text, choices())
                 .map_or("not among its choices".into(), |it| format!("did you mean {it}?"));
-            let fix = nearest(text, choices()).map(|meant| {
+            let fix = slip_for(text, choices()).map(|meant| {
                 let patch = self.layout.job.shell.replace_word(&self.layout.launch.command, value, meant);
-                edit(Proposal::new("Correct the value", format!("Write `{meant}` in place of `{text}`.")), patch)
+                Proposal::new("Correct the value", format!("Write `{meant}` in place of `{text}`.")).patch(patch)
             });
             Some(refuse(value, RuleId::FlagValueRefused, label, why).with_fix(fix))
         })

@@ -8,7 +8,7 @@ use firstfault_python::{Expression, Site};
 use regex::Regex;
 
 use super::flags::Apis;
-use super::{edit, finding, trainer};
+use super::{finding, trainer};
 use crate::catalogue::RuleId;
 use crate::checks::library_names;
 use crate::edits::Proposal;
@@ -104,13 +104,16 @@ pub fn find(program: &Program, config: &Arc<Config>, apis: &Apis<'_, '_>, launch
 
 /// Files that no job script names, with the script that names them, or whose reading they fit key for key.
 pub fn in_unlaunched_files(launched: &[Arc<Config>], apis: &Apis<'_, '_>, launches: &Launches<'_>) -> Vec<Diagnosis> {
-    static LOADS: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"yaml\.\w*load\(|parse_args_and_config\(|TrainingArguments\(|(?:SFT|DPO|GRPO)Config\(")
-            .expect("a valid pattern")
-    });
+    static READS_YAML: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"yaml\.\w*load\(").expect("a valid pattern"));
+    const TAKES_SETTINGS: [&str; 5] =
+        ["parse_args_and_config(", "TrainingArguments(", "SFTConfig(", "DPOConfig(", "GRPOConfig("];
     let mut found = Vec::new();
-    let is_script = |text: &str| LOADS.is_match(text) && (text.contains("optim") || text.contains("Trainer"));
-    for module in launches.inputs.sources.project.modules().filter(|module| is_script(module.text())) {
+    let is_script = |module: &&Arc<firstfault_python::Module>| {
+        let reads_yaml = || module.has_word("yaml.") && READS_YAML.is_match(module.text());
+        (module.has_word("optim") || module.has_word("Trainer"))
+            && (TAKES_SETTINGS.iter().any(|word| module.has_word(word)) || reads_yaml())
+    };
+    for module in launches.inputs.sources.project.modules().filter(is_script) {
         let program = launches.program(module);
         if program.settings_calls.is_empty() {
             continue;
@@ -209,7 +212,7 @@ impl File<'_, '_> {
             diagnosis
                 .with_value("name", key)
                 .caused_by(why)
-                .with_fix(edit(fix, self.config.replace_scalar(&entry.node, &number))),
+                .with_fix(fix.patch(self.config.replace_scalar(&entry.node, &number))),
         )
     }
 }
@@ -229,5 +232,5 @@ pub fn unknown_key(
         .with_value("name", &entry.key);
     let Some(meant) = meant else { return diagnosis };
     let fix = Proposal::new("Rename the key", format!("Write `{meant}` in place of `{}`.", entry.key));
-    diagnosis.with_value("other", meant).with_fix(is_slip.then(|| edit(fix, config.rename_key(map, &entry.key, meant))))
+    diagnosis.with_value("other", meant).with_fix(is_slip.then(|| fix.patch(config.rename_key(map, &entry.key, meant))))
 }

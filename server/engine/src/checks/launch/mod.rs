@@ -15,13 +15,13 @@ mod trainer;
 
 use std::sync::Arc;
 
-use firstfault_text::{Patch, Span, Withheld};
+use firstfault_text::Span;
 
 use super::{Check, Stage};
 use crate::catalogue::RuleId;
-use crate::edits::{Fix, Proposal, settings};
 use crate::evidence::launches::{Launches, Layout, Program};
 use crate::investigation::{Diagnosis, Investigation};
+use crate::knowledge::spelling;
 use crate::terms::LocationRole::Related;
 
 pub const CHECK: Check = Check { stage: Stage::Configuring, detect, ..Check::NOTHING };
@@ -102,14 +102,10 @@ fn finding(rule: RuleId, place: &Span, label: impl Into<String>) -> Diagnosis {
     Diagnosis::new(rule, place).marking(Related, place, label)
 }
 
-fn edit(proposal: Proposal, patch: Result<Patch, Withheld>) -> Fix {
-    proposal.edit(|editor| settings::apply(editor, patch))
-}
-
 /// The one name of which this is a slip of the fingers, or else the one that it most resembles.
 fn nearest<'n>(name: &str, names: impl IntoIterator<Item = &'n str> + Clone) -> Option<&'n str> {
-    let resembling = || Some(crate::knowledge::spelling::nearest(name, names.clone())?.0);
-    crate::evidence::libraries::nearest(name, names.clone()).or_else(resembling)
+    let resembling = || Some(spelling::nearest(name, names.clone())?.0);
+    spelling::slip_for(name, names.clone()).or_else(resembling)
 }
 
 /// `a`, `b`, `c`

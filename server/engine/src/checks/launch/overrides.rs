@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use firstfault_launch::shell::{self, Word};
 
-use super::{Related, edit, finding, listed};
+use super::{Related, finding, listed};
 use crate::catalogue::RuleId;
 use crate::edits::Proposal;
 use crate::evidence::launches::hydra::Composition;
 use crate::evidence::launches::{Launches, Layout, Program, is_relative, join};
-use crate::evidence::libraries::nearest;
 use crate::investigation::{Diagnosis, only};
+use crate::knowledge::spelling::slip_for;
 
 const FLAGS: &str = "--help --hydra-help --version --cfg --resolve --package --run --multirun --shell-completion \
     --config-path --config-name --config-dir --experimental-rerun --info";
@@ -139,9 +139,9 @@ fn no_such_option(value: &Word, group: &str, folder: &Path, layout: &Layout<'_>,
     let names = || options.iter().map(String::as_str);
     let label =
         super::nearest(written, names()).map_or("no such file".into(), |meant| format!("did you mean {meant}?"));
-    let fix = nearest(written, names()).map(|meant| {
+    let fix = slip_for(written, names()).map(|meant| {
         let patch = layout.job.shell.replace_word(&layout.launch.command, value, meant);
-        edit(Proposal::new("Correct the value", format!("Write `{meant}` in place of `{written}`.")), patch)
+        Proposal::new("Correct the value", format!("Write `{meant}` in place of `{written}`.")).patch(patch)
     });
     let owner = if group.is_empty() { "The configuration's folder".to_owned() } else { format!("The group `{group}`") };
     let name = if group.is_empty() { written.to_owned() } else { format!("{group}={written}") };
@@ -184,7 +184,7 @@ impl Line<'_, '_> {
                 &format!("+{}", choice.key.text()),
             );
             let fix =
-                edit(Proposal::new("Add the group with a plus", format!("Write `+{}`.", choice.key.text())), patch);
+                Proposal::new("Add the group with a plus", format!("Write `+{}`.", choice.key.text())).patch(patch);
             finding(RuleId::OverrideRefused, &choice.key.span(), "in no defaults list")
                 .with_value("name", group)
                 .caused_by(why)
@@ -201,21 +201,21 @@ impl Line<'_, '_> {
             return None;
         }
         // Code may store a group that has no folder.
-        if self.has_store && !key.contains('.') && nearest(key, keys.keys().map(String::as_str)).is_none() {
+        if self.has_store && !key.contains('.') && slip_for(key, keys.keys().map(String::as_str)).is_none() {
             return None;
         }
         let (parent, last) = key.rsplit_once('.').unwrap_or(("", key));
         let is_sibling = |other: &&String| other.rsplit_once('.').map_or("", |(parent, _)| parent) == parent;
         let siblings = keys.keys().filter(is_sibling).filter_map(|other| other.rsplit('.').next());
         let whole = |name: &str| format!("{}{name}", &key[..key.len() - last.len()]);
-        let slip = nearest(last, siblings.clone())
+        let slip = slip_for(last, siblings.clone())
             .map(whole)
-            .or_else(|| nearest(key, keys.keys().map(String::as_str)).map(str::to_owned));
+            .or_else(|| slip_for(key, keys.keys().map(String::as_str)).map(str::to_owned));
         let elsewhere = || only(keys.keys().filter(|other| other.rsplit('.').next() == Some(last))).cloned();
         let meant = slip.clone().or_else(elsewhere).or_else(|| super::nearest(last, siblings.clone()).map(whole));
         let fix = slip.map(|meant| {
             let patch = self.layout.job.shell.replace_word(&self.layout.launch.command, &given.key, &meant);
-            edit(Proposal::new("Rename the override", format!("Write `{meant}` in place of `{key}`.")), patch)
+            Proposal::new("Rename the override", format!("Write `{meant}` in place of `{key}`.")).patch(patch)
         });
         let label = meant.as_ref().map_or("not in the configuration".into(), |meant| format!("did you mean {meant}?"));
         let nearest = meant.as_ref().map(|meant| format!(" The nearest that it has is `{meant}`.")).unwrap_or_default();

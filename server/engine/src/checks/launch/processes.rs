@@ -4,13 +4,13 @@ use firstfault_launch::shell;
 use firstfault_python::Site;
 use firstfault_text::{Because, Patch, Span, Withheld, require};
 
-use super::{Related, edit, finding};
+use super::{Related, finding};
 use crate::catalogue::RuleId;
 use crate::edits::{Fix, Proposal};
 use crate::evidence::launches::{Count, Launches, Layout, Program, Setting, is_loopback};
-use crate::evidence::libraries::nearest;
 use crate::investigation::{Diagnosis, only};
 use crate::knowledge::launchers;
+use crate::knowledge::spelling::slip_for;
 
 /// Signs that a script starts its other nodes in some way of its own.
 const OTHER_STARTERS: [&str; 7] = ["srun", "ssh", "pdsh", "mpirun", "mpiexec", "hostfile", "ray "];
@@ -38,7 +38,7 @@ fn misspelt_options(layout: &Layout<'_>) -> Vec<Diagnosis> {
         if !flag.name.is_literal() || known.clone().any(|option| option.starts_with(&written.replace('-', "_"))) {
             return None;
         }
-        let meant = nearest(&written.replace('-', "_"), known.clone())?;
+        let meant = slip_for(&written.replace('-', "_"), known.clone())?;
         let meant = format!("--{}", if written.contains('-') { meant.replace('_', "-") } else { meant.to_owned() });
         let patch = layout.job.shell.replace_word(&layout.launch.command, &flag.name, &meant);
         Some(super::flags::misspelt_option(launcher.name, &flag.name, &meant, patch))
@@ -55,7 +55,7 @@ fn recount(layout: &Layout<'_>, setting: &Setting, count: u64) -> Fix {
         .and_then(|word| layout.job.shell.replace_word(&layout.launch.command, word, &count.to_string()));
     let detail =
         format!("Set `{}` to {count}. The global batch size changes with the number of processes.", setting.name);
-    edit(Proposal::new("Match the allocation", detail), patch)
+    Proposal::new("Match the allocation", detail).patch(patch)
 }
 
 fn too_many_processes(layout: &Layout<'_>) -> Option<Diagnosis> {
@@ -112,7 +112,7 @@ fn launcher_per_task(layout: &Layout<'_>) -> Option<Diagnosis> {
     );
     let patch = one_task_per_node(layout, tasks);
     let fix = Proposal::new("Start one task on each node", "Its launcher then starts one process for each GPU.");
-    let diagnosis = diagnosis.marking(Related, &tasks.span, "the tasks").with_fix(edit(fix, patch));
+    let diagnosis = diagnosis.marking(Related, &tasks.span, "the tasks").with_fix(fix.patch(patch));
     Some(diagnosis.with_value("launcher", launcher.name).with_value("tasks", tasks.value))
 }
 

@@ -165,11 +165,8 @@ impl Parser {
 
     /// The one flag that this one merely lengthens, or is the end of.
     fn shortened(&self, name: &str) -> Option<(&str, &Site)> {
-        let words = |flag: &str| flag.split(['_', '-']).map(str::to_owned).collect::<Vec<_>>();
-        let (ours, mut flags) = (words(name), self.flags.iter());
-        let is_part = |(flag, _): &&(String, Site)| ours.starts_with(&words(flag)) || words(flag).ends_with(&ours);
-        let (flag, site) = flags.find(is_part)?;
-        flags.find(is_part).is_none().then_some((flag, site))
+        let meant = crate::knowledge::spelling::shortened(name, self.flags.iter().map(|(flag, _)| flag.as_str()))?;
+        self.flags.iter().find(|(flag, _)| flag == meant).map(|(_, site)| (meant, site))
     }
 }
 

@@ -11,7 +11,7 @@ use super::Scene;
 use crate::edits::written::{Place, Written};
 use crate::evidence::launches::reads::{MOST_STEPS, step_back};
 use crate::evidence::libraries::{Api, Standing};
-use crate::evidence::source::is_record;
+use crate::evidence::source::is_copy_of_run;
 
 /// The names that were given together, in their order.
 #[derive(Default)]
@@ -118,7 +118,7 @@ fn items_of(site: &Site) -> Option<Vec<(Written, Site)>> {
 }
 
 fn files_with<'a>(name: &'a str, scene: &'a Scene<'_>) -> impl Iterator<Item = SourceText> + 'a {
-    let files = scene.sources.configs.iter().filter(move |(path, text)| text.contains(name) && !is_record(path));
+    let files = scene.sources.configs.iter().filter(move |(path, text)| text.contains(name) && !is_copy_of_run(path));
     files.map(|(path, text)| SourceText { path: path.clone(), text: text.clone() })
 }
 

@@ -7,12 +7,13 @@ use std::sync::{Arc, LazyLock};
 
 use firstfault_python::definitions::{Definition, ImportedName, Resolver, imports_on};
 use firstfault_python::{CallSyntax, Expression, Module, Project, Site, StatementKind};
+use rayon::prelude::*;
 use regex::Regex;
 
 use super::verdict::{self, Filling, Request};
 use super::{imports, names};
 use crate::edits::written::Written;
-use crate::evidence::libraries::{Api, Environment, Lack, Search, Standing};
+use crate::evidence::libraries::{Api, Environment, Search, Standing};
 use crate::inputs::Inputs;
 use crate::investigation::{Certainty, Diagnosis};
 use crate::knowledge::api_history::{self, Kind, Package};
@@ -39,10 +40,17 @@ pub fn find(inputs: Inputs<'_>) -> Vec<Diagnosis> {
     let Some(environment) = Environment::of_project(Search { storage, hints: environments, roots, frames: &[] }) else {
         return Vec::new();
     };
-    let (project, mut history, mut found) = (&inputs.sources.project, History::default(), Vec::new());
+    let (project, mut found) = (&inputs.sources.project, Vec::new());
     let (mut served, mut apis) = (HashMap::new(), HashMap::new());
-    for module in project.modules().filter(|module| inputs.is_checked(module.path())) {
-        let suspects = inputs.cache.suspects.get(module.path(), module.text(), || history.suspects_in(module).into());
+    let modules = Vec::from_iter(project.modules().filter(|module| inputs.is_checked(module.path())));
+    let cache = &inputs.cache.suspects;
+    let suspects_in = |history: &mut History, module: &&Arc<Module>| {
+        cache.get(module.path(), module.text(), || history.suspects_in(module).into())
+    };
+    // Each share looks the common names up anew, so there are few shares.
+    let share = modules.len() / (4 * rayon::current_num_threads()) + 1;
+    let suspects: Vec<_> = modules.par_iter().with_min_len(share).map_init(History::default, suspects_in).collect();
+    for (module, suspects) in modules.into_iter().zip(suspects) {
         for suspect in suspects.iter() {
             let package = suspect.owner.split('.').next().unwrap_or_default();
             let is_served =
@@ -52,8 +60,7 @@ pub fn find(inputs: Inputs<'_>) -> Vec<Diagnosis> {
             }
             let api = apis.entry((suspect.kind() == Kind::Call, suspect.owner.clone()));
             let api = api.or_insert_with(|| Api::of_path(suspect.kind(), &suspect.owner, Some(&environment)));
-            let is_gone = api.standing(&suspect.name) == Standing::Rejected
-                && matches!(api.lack(&suspect.name), Lack::Removed { .. });
+            let is_gone = api.standing(&suspect.name) == Standing::Rejected && api.has_removed(&suspect.name);
             if is_gone
                 && !environment.may_shim(&suspect.owner, &suspect.name)
                 && suspect.is_the_librarys(module, project)
@@ -75,7 +82,7 @@ impl History {
             self.0.entry((kind == Kind::Call, owner.to_owned())).or_insert_with(|| Api::of_path(kind, owner, None));
         // transformers 5 lists no `...Fast` class, and still hands out the plain one for each.
         let is_aliased = kind == Kind::Module && owner.starts_with("transformers") && name.ends_with("Fast");
-        !is_aliased && api.has_history_of(name) && matches!(api.lack(name), Lack::Removed { .. })
+        !is_aliased && api.has_removed(name)
     }
 
     /// The first part of a dotted path that has been removed from the module before it.

@@ -44,13 +44,12 @@ fn lasting(track: &Track, tracks: &[Track]) -> Option<Finding> {
     let finite_since = |other: &Track| {
         let is_sound =
             other.last().is_some_and(|last| !last.is_broken() && last.loss != 0.0) && other.same_loss.length < LASTING;
-        let later = other.samples().iter().filter(|sample| sample.line > onset.line).count();
+        let later = other.samples_since(onset.line + 1).len();
         if is_sound { later } else { 0 }
     };
-    let own_since = track.samples().iter().filter(|sample| sample.line >= onset.line).count();
+    let own_since = track.samples_since(onset.line).len();
     let goes_on = |other: &&Track| {
-        let has_outlived =
-            other.samples().iter().filter(|it| Some(it.line) > track.last().map(|last| last.line)).count() >= 3;
+        let has_outlived = other.samples_since(track.last().map_or(0, |last| last.line + 1)).len() >= 3;
         // A message such as `loss is nan, skipping` is no curve, however often it comes.
         finite_since(other) >= if is_curve { (own_since * 3 / 4).max(2) } else { 2 }
             || has_outlived && finite_since(other) > 0
@@ -86,7 +85,7 @@ fn hidden(track: &Track, tracks: &[Track]) -> Option<Finding> {
         other.form.is_validation && has_turned_since && !onset.is_rounded && onset.values.gradient_norm.is_none()
     };
     let witness = tracks.iter().find(is_witness)?;
-    let before = Vec::from_iter(track.samples().into_iter().filter(|sample| sample.line < onset.line));
+    let before = track.samples_before(onset.line);
     let fact = format!("the loss stays at exactly 0, and `{}` is not finite", witness.form.name);
     Some(describe(track, onset, Severity::Error, &before).noting([fact]))
 }
@@ -113,7 +112,7 @@ fn describe(track: &Track, onset: &Sample, severity: Severity, before: &[&Sample
             "the 0 stands for NaN: Trainer's `logging_nan_inf_filter` leaves such losses out of its average".to_owned(),
         );
     }
-    let usual = median(&losses(&before[..before.len().div_ceil(2).min(before.len())]));
+    let usual = median(&losses(&before[..before.len().div_ceil(2)]));
     let usual = before.first().map_or(usual, |first| usual.min(first.loss.abs().max(usual / SURGE)));
     let surge = before.iter().find(|sample| usual > 0.0 && sample.loss > SURGE * usual);
     let overflow =

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use firstfault_logs::{Counters, Writer};
 
-use super::track::{Sample, Track};
+use super::track::{Place, Sample, Track};
 use crate::catalogue::{RuleId, Values};
 use crate::terms::Severity;
 
@@ -26,6 +26,7 @@ pub(crate) struct Finding {
     pub line: u64,
     pub text: Arc<str>,
     pub step: u64,
+    pub place: Place,
     pub values: Values,
     pub evidence: Vec<String>,
 }
@@ -86,6 +87,7 @@ impl Finding {
             line: onset.line,
             text: Arc::clone(&onset.text),
             step: onset.step,
+            place: onset.place(),
             values: Values::new(),
             evidence: Vec::new(),
         };

@@ -58,7 +58,7 @@ fn warm_up_from_zero(resumption: &Resumption) -> Option<String> {
 /// The rate is back at its first value, and has never gone up in this way before.
 fn rate_jump(track: &Track, resumption: &Resumption) -> Option<String> {
     let (before, (first, after)) = (rates(&resumption.before).last()?.1, *rates(&resumption.after).first()?);
-    let earlier = track.samples().into_iter().filter(|sample| sample.line < resumption.line);
+    let earlier = track.samples_before(resumption.line).into_iter();
     let earlier = Vec::from_iter(earlier.filter_map(|sample| sample.values.learning_rate));
     let highest = earlier.iter().position(|rate| earlier.iter().all(|other| other <= rate))?;
     let has_only_fallen = earlier[highest..].windows(2).all(|pair| pair[1] <= pair[0]);
@@ -76,7 +76,7 @@ fn rate_jump(track: &Track, resumption: &Resumption) -> Option<String> {
 /// The levels before and after, if the loss has not come back by the end of the log.
 fn loss_jump(track: &Track, resumption: &Resumption) -> Option<(f64, f64)> {
     let before = losses(&Vec::from_iter(resumption.before.iter().rev().take(16)));
-    let since = losses(&Vec::from_iter(track.samples().into_iter().filter(|sample| sample.line > resumption.line)));
+    let since = losses(&track.samples_since(resumption.line + 1));
     if before.len() < LEAST_READINGS || since.len() < LEAST_READINGS || track.form.has_rival || !track.form.is_whole {
         return None;
     }

@@ -20,16 +20,15 @@ pub(super) fn find(main: &Track, tracks: &[Track], is_reinforcement: bool) -> Op
     let samples = main.samples();
     let is_learning = |onset: &Sample| {
         let of_writer = tracks.iter().filter(|track| track.writer == main.writer);
-        let since =
-            |track: &Track| losses(&Vec::from_iter(track.samples().into_iter().filter(|it| it.line >= onset.line)));
+        let since = |track: &Track| losses(&track.samples_since(onset.line));
         of_writer.map(since).any(|losses| losses.len() >= 3 && is_falling(&losses))
     };
     let stuck = |streak: &'_ Streak| {
-        let least = if streak.length == main.count { LASTING_FROM_START } else { LASTING };
+        let least = if streak.length >= main.count_in_run { LASTING_FROM_START } else { LASTING };
         streak.lasting(least).filter(|onset| !is_learning(onset)).cloned()
     };
     let describe = |rule, onset: &Sample| {
-        let since = Vec::from_iter(samples.iter().copied().filter(|sample| sample.line >= onset.line));
+        let since = main.samples_since(onset.line);
         let course = since.last().map(|last| {
             format!("it stays so up to {}, and the loss stays at about {}", when(last), figure(median(&losses(&since))))
         });
@@ -37,12 +36,12 @@ pub(super) fn find(main: &Track, tracks: &[Track], is_reinforcement: bool) -> Op
         if onset.line == samples[0].line { finding.with("from_start", "from the first step") } else { finding }
     };
 
-    if let Some(onset) = stuck(&main.zero_rate).filter(|_| main.zero_rate.length * 20 >= main.count) {
+    if let Some(onset) = stuck(&main.zero_rate).filter(|_| main.zero_rate.length * 20 >= main.count_in_run) {
         return Some(describe(RuleId::LearningRateIsZero, &onset));
     }
     let has_converged = |onset: &Sample| {
         let start = median(&losses(&samples[..samples.len().min(3)]));
-        !is_reinforcement && start > 0.0 && (0.0..0.01 * start).contains(&onset.loss) && !has_dropped(&samples, onset)
+        !is_reinforcement && start > 0.0 && (0.0..0.01 * start).contains(&onset.loss) && !has_dropped(main, onset)
     };
     if let Some(onset) = stuck(&main.zero_gradient).filter(|onset| !has_converged(onset)) {
         let story = is_reinforcement.then(|| {
@@ -61,7 +60,7 @@ pub(super) fn find(main: &Track, tracks: &[Track], is_reinforcement: bool) -> Op
         return is_instant
             .then(|| Finding { severity: Severity::Warning, ..describe(RuleId::GradientNotFinite, &onset) });
     }
-    let Some(onset) = unmoving(main, &samples, is_reinforcement).filter(|onset| !is_learning(onset)) else {
+    let Some(onset) = unmoving(main, is_reinforcement).filter(|onset| !is_learning(onset)) else {
         return hovering(main, &samples).filter(|_| !is_reinforcement && !is_learning(samples[0]));
     };
     let finding = Finding::new(RuleId::LossNeverMoves, Severity::Error, main, onset).with("value", figure(onset.loss));
@@ -72,7 +71,7 @@ pub(super) fn find(main: &Track, tracks: &[Track], is_reinforcement: bool) -> Op
     )
 }
 
-fn unmoving<'a>(track: &'a Track, samples: &[&Sample], is_reinforcement: bool) -> Option<&'a Sample> {
+fn unmoving(track: &Track, is_reinforcement: bool) -> Option<&Sample> {
     let streak = &track.same_loss;
     let onset = streak.lasting(if track.form.is_redrawn { LASTING_ON_BAR } else { LASTING })?;
     let has_gradient = track.last()?.values.gradient_norm.is_some_and(|norm| norm > 0.0);
@@ -80,16 +79,16 @@ fn unmoving<'a>(track: &'a Track, samples: &[&Sample], is_reinforcement: bool) -
     if is_reinforcement || !track.form.is_whole && onset.loss == 0.0 {
         return None;
     }
-    let before = losses(&Vec::from_iter(samples.iter().copied().filter(|sample| sample.line < onset.line)));
+    let before = losses(&track.samples_before(onset.line));
     let is_stuck = if onset.loss == 0.0 {
-        !has_gradient && (before.is_empty() && !onset.is_rounded || has_dropped(samples, onset))
+        !has_gradient && (before.is_empty() && !onset.is_rounded || has_dropped(track, onset))
     } else {
         // Two digits hide a slow fall.
         let has_digits = figure(onset.loss).trim_start_matches(['-', '0', '.']).len() >= 3 || onset.loss >= 10.0;
         let best = before.iter().copied().min_by(f64::total_cmp);
         let has_collapsed =
             best.is_some_and(|best| best > 0.0 && onset.loss > 1.5 * best && onset.loss > 0.5 * before[0]);
-        has_digits && (track.count - streak.length <= 1 || has_collapsed)
+        has_digits && (track.count_in_run <= streak.length + 1 || has_collapsed)
     };
     is_stuck.then_some(onset)
 }
@@ -118,8 +117,8 @@ fn hovering(track: &Track, samples: &[&Sample]) -> Option<Finding> {
 }
 
 /// Whether the loss fell to where it is at one stroke, from a level that had not converged.
-fn has_dropped(samples: &[&Sample], onset: &Sample) -> bool {
-    let before = losses(&Vec::from_iter(samples.iter().copied().filter(|sample| sample.line < onset.line)));
+fn has_dropped(track: &Track, onset: &Sample) -> bool {
+    let before = losses(&track.samples_before(onset.line));
     let lately = &before[before.len().saturating_sub(5)..];
     !before.is_empty() && lately.iter().all(|loss| *loss >= 0.05 && *loss >= 0.05 * before[0])
 }

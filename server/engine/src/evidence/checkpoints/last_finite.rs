@@ -10,6 +10,7 @@ use super::Checkpoints;
 use crate::attribution::RunInfo;
 
 const BYTES_READ_OF_EACH: u64 = 32 << 20;
+const MOST_READ: usize = 16;
 const MOST_FOLDERS_LISTED: usize = 48;
 const MOST_ENTRIES_TRIED: usize = 256;
 const MOST_DEPTH: usize = 3;
@@ -40,11 +41,8 @@ impl Checkpoints<'_> {
         let is_of_job = |steps: &Vec<PathBuf>| {
             steps.last().and_then(|last| self.written(last)).is_some_and(|at| period.contains(&at))
         };
-        let steps = match named.and_then(|named| self.existing(named).into_iter().next()) {
-            Some(saved) => {
-                let series = series_in(&self.storage.list(saved.parent()?).ok()?);
-                series.into_iter().find(|steps| steps.contains(&saved)).unwrap_or(vec![saved])
-            }
+        let mut open = match named.and_then(|named| self.existing(named).into_iter().next()) {
+            Some(saved) => self.series_around(saved)?,
             // Of two that fit, one is of a job that ran beside this one.
             None => <[_; 1]>::try_from(Vec::from_iter(self.all_series().into_iter().filter(is_of_job)))
                 .ok()
@@ -53,8 +51,9 @@ impl Checkpoints<'_> {
 
         // Weights that have broken stay so, which allows a search by halves.
         let mut watershed = Watershed { last_finite: None, is_sampled: false, first_broken: None };
-        let mut open = &steps[..];
-        while let Some(step) = open.get(open.len() / 2) {
+        for _ in 0..MOST_READ {
+            let middle = open.len() / 2;
+            let Some(step) = &open.get(middle).cloned() else { break };
             // A later run has written over it.
             if self.written(step).is_some_and(|at| at > ended) {
                 return None;
@@ -64,16 +63,26 @@ impl Checkpoints<'_> {
             match stored.as_ref().map_or(&Finiteness::Unknown, |stored| stored.finiteness.get_or_init(read)) {
                 Finiteness::NotFinite(key) => {
                     watershed.first_broken = Some((step.clone(), key.clone()));
-                    open = &open[..open.len() / 2];
+                    open.truncate(middle);
                 }
-                Finiteness::Unknown => open = &open[..open.len() / 2],
+                Finiteness::Unknown => _ = open.remove(middle),
                 finite => {
                     (watershed.last_finite, watershed.is_sampled) = (Some(step.clone()), *finite != Finiteness::Finite);
-                    open = &open[open.len() / 2 + 1..];
+                    open.drain(..=middle);
                 }
             }
         }
         Some(watershed)
+    }
+
+    /// A folder that is used again may hold higher steps of an earlier run, which are older than this one.
+    fn series_around(&self, saved: PathBuf) -> Option<Vec<PathBuf>> {
+        let series = series_in(&self.storage.list(saved.parent()?).ok()?);
+        let Some(mut steps) = series.into_iter().find(|steps| steps.contains(&saved)) else { return Some(vec![saved]) };
+        let higher = steps.split_off(steps.iter().position(|step| *step == saved)? + 1);
+        let since = self.written(&saved);
+        steps.extend(higher.into_iter().filter(|step| self.written(step) >= since));
+        Some(steps)
     }
 
     /// A folder has the time of the first file in it.

@@ -14,6 +14,8 @@ use firstfault_text::Span;
 use super::parser::dataclass_keys;
 use super::{Launches, join};
 
+/// YAML's aliases can make a few lines stand for any number.
+const MOST_KEYS: usize = 20_000;
 const MOST_FILES: usize = 500;
 
 /// `@hydra.main(config_path=..., config_name=...)`
@@ -98,6 +100,8 @@ impl HydraMain {
             composer.found.open.extend(is_open.then(|| key.clone()));
         }
         match composer.file(name) {
+            // A primary config in a subfolder is placed like any file of that group.
+            Some(_) if let Some((group, _)) = name.rsplit_once('/') => composer.include(name, &group.replace('/', ".")),
             Some(primary) => composer.add(&primary, "", ""),
             None if stored?.iter().any(|(key, _)| key == "defaults") => return None,
             None => {}
@@ -223,6 +227,10 @@ impl Composer<'_, '_> {
     }
 
     fn add_keys(&mut self, map: &Node, package: &str) {
+        if self.found.keys.len() > MOST_KEYS {
+            self.found.open.insert(String::new());
+            return;
+        }
         let parents = package.match_indices('.').map(|(end, _)| &package[..end]).chain([package]);
         parents.for_each(|parent| _ = self.found.keys.entry(parent.to_owned()).or_default());
         if !map.items().is_empty() {

@@ -89,7 +89,8 @@ impl Allocation {
 
         let in_gres = |gres: Word| {
             let gpus = gres.text().split(',').find(|resource| resource.starts_with("gpu:"))?;
-            Some(Count { value: gpus.rsplit(':').next()?.parse::<u32>().ok()?.into(), span: gres.span() })
+            let number = gpus.rsplit(':').next()?.parse::<u32>().ok().filter(|number| *number > 0)?;
+            Some(Count { value: number.into(), span: gres.span() })
         };
         let gpus_per_node = if directives.iter().any(|word| word.text().starts_with("--exclusive")) {
             // The job gets all the GPUs that its nodes have.

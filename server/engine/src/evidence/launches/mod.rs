@@ -25,7 +25,7 @@ use firstfault_text::SourceText;
 use rayon::prelude::*;
 
 use super::libraries::{Environment, Search};
-use super::source::{Sources, is_record};
+use super::source::{Sources, is_copy_of_run};
 use crate::inputs::Inputs;
 use crate::terms::Notice;
 pub(crate) use cache::{ByText, LaunchCache};
@@ -49,7 +49,7 @@ pub fn is_job_script(path: &Path, text: &str) -> bool {
     static SIGNS: LazyLock<AhoCorasick> = LazyLock::new(|| {
         AhoCorasick::new(["#SBATCH", "python", ".py", "torchrun", "accelerate", "deepspeed"]).expect("a few literals")
     });
-    Script::is_script(path) && !is_record(path) && SIGNS.is_match(text)
+    Script::is_script(path) && !is_copy_of_run(path) && SIGNS.is_match(text)
 }
 
 fn job_scripts(sources: &Sources, cache: &LaunchCache, is_wanted: impl Fn(&Path) -> bool) -> Vec<Arc<JobScript>> {
@@ -106,7 +106,7 @@ impl<'a> Launches<'a> {
     /// The YAML and JSON files whose text passes the test, and that can be read whole.
     pub fn configs_where(&self, test: impl Fn(&Path, &str) -> bool) -> Vec<Arc<Config>> {
         let all = self.inputs.sources.configs.iter().filter(|(path, _)| !Script::is_script(path));
-        let wanted = all.filter(|(path, text)| test(path, text) && !is_record(path));
+        let wanted = all.filter(|(path, text)| test(path, text) && !is_copy_of_run(path));
         wanted.filter_map(|(path, _)| self.config(path)).filter(|config| config.problem.is_none()).collect()
     }
 

@@ -9,6 +9,7 @@ use firstfault_python::definitions::Members;
 
 use super::environment::{Environment, Fit};
 use crate::knowledge::api_history::{self, Gap, Kind, Package, Record, Release, Releases, Replacement};
+use crate::knowledge::spelling::slip_for;
 
 pub struct Api<'a> {
     kind: Kind,
@@ -148,7 +149,7 @@ impl<'a> Api<'a> {
         let mut releases =
             self.unsigned(name).map_or_else(|| self.record.releases_with(name), |(releases, _)| releases);
         for module in self.own.outside.iter().filter(|_| self.kind == Kind::Module) {
-            releases.add(Record::of(Kind::Module, &format!("{module}.{name}")).unwrap_or_default().exists);
+            releases.add(Record::existence(Kind::Module, &format!("{module}.{name}")));
         }
         releases
     }
@@ -187,6 +188,11 @@ impl<'a> Api<'a> {
             || (self.standing(new) == Standing::Depends && possible.are_all_in(self.releases_with(new)))
     }
 
+    /// Whether [`Self::lack`] is a removal, which is quicker to say.
+    pub fn has_removed(&self, name: &str) -> bool {
+        matches!(self.possible.gap_to(self.releases_with(name)), Some(Gap::Removed { .. }))
+    }
+
     pub fn lack(&self, name: &str) -> Lack {
         match self.possible.gap_to(self.releases_with(name)) {
             Some(Gap::Removed { release, or_too_old }) => {
@@ -205,7 +211,7 @@ impl<'a> Api<'a> {
                 }
             }
             None if self.has_history_of(name) => Lack::Foreign,
-            None => nearest(name, self.names()).map_or(Lack::Foreign, |meant| Lack::Misspelt(meant.to_owned())),
+            None => slip_for(name, self.names()).map_or(Lack::Foreign, |meant| Lack::Misspelt(meant.to_owned())),
         }
     }
 
@@ -253,32 +259,4 @@ fn installed_members(kind: Kind, paths: &[String], environment: &Environment<'_>
         }
     }
     Some(all)
-}
-
-/// The one name of which this is a slip of the fingers: a letter or two off, or other in case, `-` and `_`.
-pub fn nearest<'n>(name: &str, names: impl IntoIterator<Item = &'n str>) -> Option<&'n str> {
-    let plain = |text: &str| text.to_lowercase().replace(['_', '-'], "");
-    let digits = |text: &str| text.matches(char::is_numeric).collect::<String>();
-    let wanted = plain(name);
-    let allowed = match wanted.len() {
-        0..=3 => 0,
-        4..=11 => 1,
-        _ => 2,
-    };
-    // `bf16` is no slip for `fp16`, nor a public name for a private one.
-    let is_comparable = |other: &&str| {
-        *other != name
-            && digits(other) == digits(name)
-            && other.starts_with('_') == name.starts_with('_')
-            && other.len().abs_diff(name.len()) <= 4
-    };
-    let distances =
-        names.into_iter().filter(is_comparable).map(|other| (strsim::osa_distance(&wanted, &plain(other)), other));
-    let mut near: Vec<_> = distances.filter(|(distance, _)| *distance <= allowed).collect();
-    near.sort_unstable();
-    near.dedup();
-    match near[..] {
-        [(best, _), (second, _), ..] if best == second => None,
-        _ => near.first().map(|(_, meant)| *meant),
-    }
 }

@@ -26,6 +26,14 @@ pub struct EnvironmentHints {
     pub on_path: Vec<PathBuf>,
 }
 
+impl EnvironmentHints {
+    /// The one that the user named, and then those in the workspace.
+    pub(crate) fn of_project(&self, roots: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+        let conventional = roots.iter().flat_map(|root| CONVENTIONAL.map(|name| root.join(name)));
+        self.configured.clone().into_iter().chain(conventional)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fit {
     /// The traceback names its files, and they have the lines that it echoes. Nothing less can confirm a cause.
@@ -141,11 +149,9 @@ impl<'a> Environment<'a> {
     /// The environment that a job would run in if it were started here now.
     pub fn of_project(search: Search<'a>) -> Option<Self> {
         let Search { storage, hints, roots, .. } = search;
-        let conventional = roots.iter().flat_map(|root| CONVENTIONAL.map(|name| (root.join(name), Fit::Configured)));
         let active = |hint: &PathBuf| (hint.clone(), Fit::Active);
         let first_on_path = hints.on_path.iter().find(|folder| storage.kind(&folder.join("python")).is_ok());
-        let candidates = (hints.configured.iter().map(|hint| (hint.clone(), Fit::Configured)))
-            .chain(conventional)
+        let candidates = (hints.of_project(roots).map(|hint| (hint, Fit::Configured)))
             .chain(hints.active.iter().chain(first_on_path).map(active));
         let (stores, fit) =
             candidates.map(|(hint, fit)| (stores_of(&hint, storage), fit)).find(|(it, _)| !it.is_empty())?;

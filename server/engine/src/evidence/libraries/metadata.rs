@@ -49,19 +49,22 @@ impl Distribution {
             (normalised(name) == normalised(package)).then(|| rest.rsplit(']').next().unwrap_or(rest))
         })?;
         let range = range.replace([' ', '(', ')'], "");
-        // NVIDIA's `2.5.0a0` has the API of 2.5, and would not count as `>=2.5`.
-        let release = version.parse::<Version>().ok()?.only_release();
-        let is_met = range.parse::<VersionSpecifiers>().ok()?.contains(&release);
+        let is_met = admits(&range.parse().ok()?, &version.parse().ok()?);
         (!range.is_empty()).then_some(Requirement { range, is_met })
     }
 }
 
 /// Whether a list of requirements, in any of the usual formats, asks for another version of a package.
 pub(super) fn rules_out(list: &str, package: &str, version: &str) -> bool {
-    let Ok(release) = version.parse::<Version>().map(|version| version.only_release()) else { return false };
+    let Ok(version) = version.parse::<Version>() else { return false };
     let range_in = |item: &str| {
         let rest = item.trim_start_matches([' ', '-']).strip_prefix(package)?;
         rest.rsplit(']').next()?.split([';', '#']).next()?.trim().parse::<VersionSpecifiers>().ok()
     };
-    list.split(['\n', '"', '\'']).filter_map(range_in).any(|range| !range.contains(&release))
+    list.split(['\n', '"', '\'']).filter_map(range_in).any(|range| !admits(&range, &version))
+}
+
+/// NVIDIA's `2.5.0a0` has the API of 2.5, and would not count as `>=2.5`.
+fn admits(range: &VersionSpecifiers, version: &Version) -> bool {
+    range.contains(version) || range.contains(&version.only_release())
 }

@@ -10,7 +10,7 @@ mod metadata;
 #[cfg(test)]
 mod tests;
 
-pub use api::{Api, Lack, Standing, nearest};
+pub use api::{Api, Lack, Standing};
 pub use environment::{Environment, EnvironmentHints, Fit, LibraryFrame, Search, stores_of};
 pub(crate) use files::Files;
 pub use metadata::Distribution;

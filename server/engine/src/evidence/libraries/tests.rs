@@ -115,6 +115,12 @@ fn one_rejected_keyword_settles_others() {
 #[test]
 fn a_slip_is_one_that_is_near_a_single_name() {
     let names = ["bf16", "lr", "weight_decay", "save_steps", "eval_steps", "_encode_plus"];
-    assert_eq!(["wieght_decay", "weightDecay"].map(|name| nearest(name, names)), [Some("weight_decay"); 2]);
-    assert_eq!(["bf32", "wd", "test_steps", "encode_plus"].map(|name| nearest(name, names)), [None; 4]);
+    assert_eq!(
+        ["wieght_decay", "weightDecay"].map(|name| crate::knowledge::spelling::slip_for(name, names)),
+        [Some("weight_decay"); 2]
+    );
+    assert_eq!(
+        ["bf32", "wd", "test_steps", "encode_plus"].map(|name| crate::knowledge::spelling::slip_for(name, names)),
+        [None; 4]
+    );
 }

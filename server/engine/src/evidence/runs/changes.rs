@@ -150,6 +150,12 @@ fn options(words: &[String]) -> Named {
     for word in words {
         let is_option = word.starts_with('-') && word.parse::<f64>().is_err();
         let (name, value) = match (word.split_once('='), option) {
+            // A value may hold `=`, as base64 does. Taken for a name, it would not be redacted.
+            (Some((key, value)), Some(option))
+                if !is_option && (value.bytes().all(|byte| byte == b'=') || key.contains([':', ' '])) =>
+            {
+                (option, word.as_str())
+            }
             (Some(pair), _) => pair,
             (None, Some(option)) if !is_option => (option, word.as_str()),
             (None, _) if is_option => (word.as_str(), ""),

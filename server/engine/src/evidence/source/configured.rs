@@ -10,7 +10,7 @@ use firstfault_text::SourceText;
 use regex::Regex;
 
 use super::launches::Options;
-use super::{Sources, is_record};
+use super::{Sources, is_copy_of_run};
 
 const TARGET: &str = "_target_";
 /// How deep defaults lists and interpolations are followed.
@@ -32,7 +32,7 @@ pub(super) struct Targets(BTreeMap<String, Vec<(PathBuf, Target)>>);
 impl Targets {
     pub(super) fn of(sources: &Sources) -> Self {
         let mut targets = Self::default();
-        let files = sources.configs.iter().filter(|(path, text)| text.contains(TARGET) && !is_record(path));
+        let files = sources.configs.iter().filter(|(path, text)| text.contains(TARGET) && !is_copy_of_run(path));
         for config in files.filter_map(|(path, _)| read(path, sources)) {
             let path = &config.file.path;
             for key in
@@ -98,15 +98,8 @@ fn hydra_primary(script: &Module, launched: &Options) -> Option<PathBuf> {
         found.find(|found| &found[1] == name).map(|found| found[2].to_owned())
     };
     let name = launched.get("config_name").cloned().or_else(|| given("name"))?;
-    let mut primary = script.path().parent()?.to_owned();
-    for part in given("path").unwrap_or_default().split('/').chain(name.split('/')) {
-        match part {
-            "" | "." => {}
-            ".." => _ = primary.pop(),
-            part => primary.push(part),
-        }
-    }
-    Some(primary)
+    let folder = script.path().parent()?.join(given("path").unwrap_or_default());
+    Some(crate::evidence::launches::join(Path::new(""), &folder.join(name)))
 }
 
 /// The file that the launches give, or else the only one that the script names.

@@ -15,7 +15,14 @@ pub type Options = BTreeMap<String, String>;
 pub fn scripts_naming<'a>(script: &'a Path, sources: &'a Sources) -> impl Iterator<Item = Script> + 'a {
     let name = script.file_name().and_then(|name| name.to_str());
     let shells = sources.configs.iter().filter(|(path, _)| Script::is_script(path));
-    let naming = shells.filter(move |(_, text)| name.is_some_and(|name| text.contains(name)));
+    let naming = shells.filter(move |(path, text)| {
+        let Some(name) = name.filter(|name| text.contains(name)) else { return false };
+        // A bare name means the script beside it, if there is one.
+        let beside = path.with_file_name(name);
+        let has_folder =
+            || text.replace(&format!(" ./{name}"), "").contains(&format!("/{name}")) || text.contains("cd ");
+        beside == script || sources.project.get(&beside).is_none() || has_folder()
+    });
     naming.map(|(path, text)| Script::parse(&SourceText { path: path.clone(), text: text.clone() }))
 }
 

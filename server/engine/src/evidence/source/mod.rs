@@ -34,7 +34,7 @@ pub(crate) use tracing::TraceCache;
 pub const MAX_SOURCE_BYTES: usize = 4 << 20;
 
 /// Whether a file is a tool's copy of a past run's configuration.
-pub(crate) fn is_record(path: &Path) -> bool {
+pub(crate) fn is_copy_of_run(path: &Path) -> bool {
     const RECORDS: [&str; 5] = ["wandb", "lightning_logs", "mlruns", ".hydra", "checkpoint-"];
     let mut folders = path.iter().rev().skip(1).take(3).filter_map(|folder| folder.to_str());
     folders.any(|folder| RECORDS.contains(&folder.trim_end_matches(|last: char| last.is_ascii_digit())))

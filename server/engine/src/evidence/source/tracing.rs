@@ -12,7 +12,9 @@ use super::Sources;
 use super::configured::Targets;
 use super::extract::{self, Extracted};
 use super::relevance;
-use crate::knowledge::calls::{CALLS_WITHOUT_IMPORT, LIBRARIES, TELLING_WORDS, callback_of};
+use crate::knowledge::calls::{
+    ALSO_ON_TENSORS, CALLS_WITHOUT_IMPORT, LIBRARIES, SIGNS_OF_RANKS, TELLING_WORDS, callback_of,
+};
 
 /// Each script's facts stand until a module that its trace used changes, files come or go, or what a registry or a
 /// configuration can build changes.
@@ -35,14 +37,33 @@ struct Words {
     of_a_model: AhoCorasick,
     /// With the calls that checks watch, which are common in any program.
     all: AhoCorasick,
+    /// Without those that tensors have too.
+    unambiguous: AhoCorasick,
+}
+
+impl Words {
+    fn new(watched: &[&str]) -> Self {
+        let with_calls = |left_out: &[&str]| {
+            let calls = watched.iter().filter(|name| !left_out.contains(name)).map(|name| format!("{name}("));
+            AhoCorasick::new(TELLING_WORDS.iter().map(|word| word.to_string()).chain(calls))
+                .expect("a few short literals")
+        };
+        Self {
+            of_a_model: AhoCorasick::new([TELLING_WORDS, CALLS_WITHOUT_IMPORT].concat()).expect("a few short literals"),
+            all: with_calls(&[]),
+            unambiguous: with_calls(&ALSO_ON_TENSORS),
+        }
+    }
+
+    /// Whether a file is worth running even if it is no script.
+    fn are_in_file(&self, text: &str) -> bool {
+        let has_ranks = || SIGNS_OF_RANKS.iter().any(|sign| text.contains(sign));
+        self.all.is_match(text) && (self.unambiguous.is_match(text) || has_ranks())
+    }
 }
 
 pub(super) fn trace_scripts(sources: &Sources, watched: &[&str], cache: &TraceCache) -> Vec<Arc<Traced>> {
-    let all = TELLING_WORDS.iter().map(|word| word.to_string()).chain(watched.iter().map(|name| format!("{name}(")));
-    let words = Words {
-        of_a_model: AhoCorasick::new([TELLING_WORDS, CALLS_WITHOUT_IMPORT].concat()).expect("a few short literals"),
-        all: AhoCorasick::new(all).expect("a few short literals"),
-    };
+    let words = Words::new(watched);
     let project = &sources.project;
     let modules: Vec<_> = project.modules().collect();
     // Each module keeps what is read from its text here, so the steps below need not do that on one core.
@@ -86,7 +107,7 @@ fn trace_script(
     let is_script =
         || text.contains("__main__") || !module.path().parent().is_some_and(|folder| project.is_package(folder));
     let may_have_a_model = leads_to_training || words.of_a_model.is_match(text);
-    let is_worth_tracing = (may_have_a_model && is_script()) || words.all.is_match(text);
+    let is_worth_tracing = (may_have_a_model && is_script()) || words.are_in_file(text);
     if !is_worth_tracing {
         let extracted = Extracted::default();
         return Traced { modules: vec![module.clone()], extracted, is_cut_short: false, leads_to_training };

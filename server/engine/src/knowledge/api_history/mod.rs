@@ -55,6 +55,11 @@ impl Record {
         Some(record)
     }
 
+    /// The releases that have it, without the cost of listing its members.
+    pub fn existence(kind: Kind, path: &str) -> Releases {
+        locate(kind, path).map(|(package, owner)| Releases::only(package, owner.releases)).unwrap_or_default()
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.exists.add(other.exists);
         self.open.add(other.open);

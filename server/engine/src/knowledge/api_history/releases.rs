@@ -135,13 +135,11 @@ impl Releases {
         }
     }
 
-    /// Drops those among `dropped`. Returns false, and drops nothing, if that would leave a package without a release.
-    pub fn rule_out(&mut self, dropped: Self) -> bool {
-        let is_possible = !self.are_all_in(dropped);
-        if is_possible {
+    /// Drops those among `dropped`, unless that would leave a package without a release.
+    pub fn rule_out(&mut self, dropped: Self) {
+        if !self.are_all_in(dropped) {
             *self = self.without(dropped);
         }
-        is_possible
     }
 
     /// Whether a name that `having` have is there whichever of these ran.

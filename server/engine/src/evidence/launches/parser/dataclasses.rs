@@ -140,7 +140,9 @@ pub fn of_tyro(call: &CallSyntax, resolver: &Resolver<&Project>) -> Option<Parse
         {
             let field = |parameter: &firstfault_python::definitions::Parameter| {
                 let start = parameter.whole.range.start;
-                let name = Site::new(&parameter.whole.module, start..start + parameter.name.len());
+                // The parser normalises a name, which may change its length.
+                let len = parameter.whole.text().split([':', '=', ' ']).next()?.len();
+                let name = Site::new(&parameter.whole.module, start..start + len);
                 let parts = parameter.whole.expressions().into_iter().map(|(site, _)| site);
                 let annotation =
                     parts.min_by_key(|it| it.range.start).filter(|it| Some(it) != parameter.default.as_ref())?;

@@ -101,11 +101,7 @@ impl Parser {
 
     /// The one flag that this one merely lengthens, or is the end of.
     pub fn shortened(&self, name: &str) -> Option<&str> {
-        let words = |flag: &str| flag.split(['_', '-']).map(str::to_owned).collect::<Vec<_>>();
-        let (ours, mut flags) = (words(name), self.flags.iter().filter_map(|flag| flag.name().strip_prefix("--")));
-        let is_part = |flag: &&str| ours.starts_with(&words(flag)) || words(flag).ends_with(&ours);
-        let flag = flags.find(is_part)?;
-        flags.find(is_part).is_none().then_some(flag)
+        crate::knowledge::spelling::shortened(name, self.flags.iter().filter_map(|flag| flag.name().strip_prefix("--")))
     }
 
     fn add(&mut self, flag: Flag) {

@@ -9,7 +9,7 @@ use firstfault_text::{SourceText, Span, lines};
 use super::embedded::{self, Embedded};
 use super::{Choice, Setup, ShardLayout, Switch};
 use crate::evidence::source::facts::Form;
-use crate::evidence::source::{Sources, is_record, launches};
+use crate::evidence::source::{Sources, is_copy_of_run, launches};
 
 /// A key, flag or environment variable ends in this, in either case.
 const TYPE: &str = "state_dict_type";
@@ -33,7 +33,7 @@ pub struct Configs<'a> {
 
 impl<'a> Configs<'a> {
     pub fn of(sources: &'a Sources) -> Self {
-        let files = sources.configs.iter().filter(|(path, _)| !is_record(path));
+        let files = sources.configs.iter().filter(|(path, _)| !is_copy_of_run(path));
         let mut configs = Self { sources, all: Vec::new(), inner_scripts: Vec::new() };
         for (path, text) in files {
             let file = SourceText { path: path.clone(), text: text.clone() };
@@ -75,7 +75,7 @@ impl<'a> Configs<'a> {
     pub(super) fn setup_for(&self, script: &Path) -> Setup {
         let mut launches: Vec<Option<Setup>> = Vec::new();
         let shells: Vec<Script> = launches::scripts_naming(script, self.sources).collect();
-        for shell in shells.iter().chain(&self.inner_scripts).filter(|shell| !is_record(&shell.file.path)) {
+        for shell in shells.iter().chain(&self.inner_scripts).filter(|shell| !is_copy_of_run(&shell.file.path)) {
             // The job script may change its folder first, so the name alone counts.
             let runs_it = |command: &&ShellCommand| {
                 let mut named = command.words.iter().map(|word| Path::new(word.text()));
