@@ -70,7 +70,7 @@ impl Module {
 
     /// Whether the text has a word. The answer is kept, as each keystroke asks the same of every file.
     pub fn has_word(&self, word: &str) -> bool {
-        const MOST_KEPT: usize = 32;
+        const MOST_KEPT: usize = 64;
         let mut sought = self.sought_words.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, has)) = sought.iter().find(|(known, _)| **known == *word) {
             return *has;

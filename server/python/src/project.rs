@@ -13,23 +13,34 @@ use crate::site::Site;
 
 #[derive(Clone, Debug, Default)]
 pub struct Project {
-    modules: BTreeMap<PathBuf, Arc<Module>>,
+    /// By [`key`].
+    modules: BTreeMap<Arc<[u8]>, Arc<Module>>,
+}
+
+/// Each part of a path, with a NUL after it. Keys sort as their paths do, and are many times quicker to compare.
+fn key(path: &Path) -> Vec<u8> {
+    let mut key = Vec::with_capacity(path.as_os_str().len() + 2);
+    for part in path {
+        key.extend_from_slice(part.as_encoded_bytes());
+        key.push(0);
+    }
+    key
 }
 
 impl Project {
     /// Keeps the parsed tree when the text is unchanged.
     pub fn set(&mut self, path: PathBuf, text: Arc<str>) {
-        if self.modules.get(&path).is_none_or(|module| *module.text() != text) {
-            self.modules.insert(path.clone(), Arc::new(Module::new(path, text)));
+        if self.get(&path).is_none_or(|module| *module.text() != text) {
+            self.modules.insert(key(&path).into(), Arc::new(Module::new(path, text)));
         }
     }
 
     pub fn remove(&mut self, path: &Path) {
-        self.modules.remove(path);
+        self.modules.remove(&key(path)[..]);
     }
 
     pub fn get(&self, path: &Path) -> Option<&Arc<Module>> {
-        self.modules.get(path)
+        self.modules.get(&key(path)[..])
     }
 
     pub fn modules(&self) -> impl ExactSizeIterator<Item = &Arc<Module>> {
@@ -37,7 +48,7 @@ impl Project {
     }
 
     pub fn is_package(&self, folder: &Path) -> bool {
-        self.modules.contains_key(&folder.join("__init__.py"))
+        self.get(&folder.join("__init__.py")).is_some()
     }
 
     /// The project's files that a file's import statements name.
@@ -72,8 +83,10 @@ impl Project {
     }
 
     pub(crate) fn is_importable(&self, import_path: &Path) -> bool {
-        let mut after = self.modules.range::<Path, _>((Bound::Excluded(import_path), Bound::Unbounded));
-        self.module_at(import_path).is_some() || after.next().is_some_and(|(path, _)| path.starts_with(import_path))
+        let folder = key(import_path);
+        let mut after = self.modules.range::<[u8], _>((Bound::Excluded(&folder[..]), Bound::Unbounded));
+        after.next().is_some_and(|(key, _)| key.starts_with(&folder))
+            || self.get(&import_path.with_extension("py")).is_some()
     }
 
     /// Where `import name` leads. `sys.path` is not known, so it is taken to hold the script's folder, the folders
@@ -84,7 +97,7 @@ impl Project {
         let mut places = folders.flat_map(|folder| [folder.join(name), folder.join("src").join(name)]);
         places.find(|at| self.is_importable(at)).or_else(|| {
             // A stray `__init__.py` at the top of a repository does not keep it off the path.
-            let (first, last) = (self.modules.first_key_value()?.0, self.modules.last_key_value()?.0);
+            let (first, last) = (self.modules.first_key_value()?.1.path(), self.modules.last_key_value()?.1.path());
             let top = first.ancestors().skip(1).find(|folder| last.starts_with(folder))?;
             Some(top.join(name)).filter(|at| self.is_importable(at) && self.get(&at.with_extension("py")).is_none())
         })

@@ -59,6 +59,14 @@ fn compile((pattern, replacement): (&str, &'static str)) -> (Regex, &'static str
     (Regex::new(pattern).expect("the pattern is valid"), replacement)
 }
 
+/// Unicode's words take a tenth of a second to compile, and put a file with one accent through the slowest matcher.
+fn compile_as_ascii((pattern, replacement): (&str, &'static str)) -> (Regex, &'static str) {
+    compile((
+        &pattern.replace(r"\b", r"(?-u:\b)").replace(r"\w", "[0-9A-Za-z_]").replace(r"\W", "[^0-9A-Za-z_]"),
+        replacement,
+    ))
+}
+
 fn replace(text: &str, patterns: &Patterns) -> String {
     let apply = |text: String, (pattern, replacement): &(Regex, &str)| pattern.replace_all(&text, *replacement).into();
     patterns.iter().fold(text.to_owned(), apply)
@@ -69,17 +77,14 @@ pub fn redact(text: &str) -> String {
         let own_home = std::env::home_dir().filter(|home| home.parent().is_some());
         let own_home = own_home.map(|home| format!(r"(^|[^\w./~-]){}\b", regex::escape(&home.to_string_lossy())));
         let own_home = own_home.iter().map(|pattern| (pattern.as_str(), "${1}~"));
-        own_home.chain([CUT_WORD]).chain(SECRETS).chain(HOMES).map(compile).collect()
+        own_home.chain([CUT_WORD]).map(compile).chain(SECRETS.map(compile_as_ascii)).chain(HOMES.map(compile)).collect()
     });
     replace(text, &PATTERNS)
 }
 
 /// For text that stays on the user's machine, where paths may remain.
 pub fn without_secrets(text: &str) -> String {
-    // With Unicode's word boundaries, one accent in a file would put all of it through the slowest matcher.
-    static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
-        SECRETS.map(|(pattern, replacement)| compile((&pattern.replace(r"\b", r"(?-u:\b)"), replacement))).into()
-    });
+    static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| SECRETS.map(compile_as_ascii).into());
     replace(text, &PATTERNS)
 }
 

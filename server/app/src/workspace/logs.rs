@@ -2,24 +2,21 @@
 
 use std::io::{self, Read};
 use std::path::Path;
-use std::sync::{Arc, mpsc};
-use std::thread;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use firstfault_engine::attribution::Log;
 use firstfault_engine::catalogue::Catalogue;
-use firstfault_engine::curves::CurveScan;
 use firstfault_engine::evidence::logs::LogScan;
 
 use super::archive::{self, Member};
 use super::compression::decompressed;
+use super::fan_out::{fan_out, read_some};
 use super::{Disk, is_log, run_info};
 
-/// Small enough to stay in the processor's cache between the read and the search.
 const CHUNK_BYTES: usize = 128 << 10;
 /// A short log is done before a thread would pay for itself.
-const CHUNKS_BEFORE_READING_AHEAD: usize = 8;
-const CHUNKS_READ_AHEAD: usize = 16;
+const CHUNKS_ON_ONE_THREAD: usize = 2;
 
 pub struct ScannedLog {
     pub log: Log,
@@ -88,49 +85,12 @@ pub fn scan_stream(name: &Path, stream: impl Read + Send, catalogue: &Arc<Catalo
 
 fn feed(text: &mut (impl Read + Send), scan: &mut LogScan) -> io::Result<()> {
     let mut chunk = vec![0; CHUNK_BYTES];
-    for _ in 0..CHUNKS_BEFORE_READING_AHEAD {
+    for _ in 0..CHUNKS_ON_ONE_THREAD {
         match read_some(text, &mut chunk)? {
             0 => return Ok(()),
             len => scan.feed(&chunk[..len]),
         }
     }
-    scan.in_halves(|feed_lines, curves| feed_reading_ahead(text, feed_lines, curves))
-}
-
-/// Reading a byte takes as long as searching it, so a second thread reads, and follows the curves, while this one searches.
-fn feed_reading_ahead(
-    text: &mut (impl Read + Send),
-    feed_lines: &mut dyn FnMut(&[u8]),
-    curves: &mut CurveScan,
-) -> io::Result<()> {
-    thread::scope(|scope| {
-        let (give_filled, filled) = mpsc::channel();
-        let (give_back, emptied) = mpsc::channel();
-        let fresh = (0..CHUNKS_READ_AHEAD).map(|_| vec![0; CHUNK_BYTES]);
-        thread::Builder::new().spawn_scoped(scope, move || {
-            for mut chunk in fresh.chain(emptied) {
-                let read = read_some(text, &mut chunk);
-                curves.feed(&chunk[..*read.as_ref().unwrap_or(&0)]);
-                let is_last = !matches!(read, Ok(1..));
-                if give_filled.send((chunk, read)).is_err() || is_last {
-                    break;
-                }
-            }
-        })?;
-        for (chunk, read) in filled {
-            feed_lines(&chunk[..read?]);
-            // The reader is gone once it has met the end.
-            give_back.send(chunk).ok();
-        }
-        Ok(())
-    })
-}
-
-fn read_some(text: &mut impl Read, chunk: &mut [u8]) -> io::Result<usize> {
-    loop {
-        match text.read(chunk) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
-            read => return read,
-        }
-    }
+    let (lines, curves) = scan.halves();
+    fan_out(text, lines, curves)
 }

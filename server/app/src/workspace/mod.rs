@@ -9,6 +9,7 @@ mod discovery;
 mod disk;
 mod encoding;
 mod environments;
+mod fan_out;
 mod logs;
 mod names;
 mod patterns;

@@ -2,7 +2,7 @@
 
 const SNIFFED_BYTES: usize = 4;
 /// Later stages get no more than this at once, so that what they work on stays in the processor's cache.
-const PIECE_BYTES: usize = 64 << 10;
+const PIECE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug)]
 enum Encoding {

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use memchr::memchr_iter;
-
 use super::repeats::Repeats;
 use super::skipped_steps::SkippedSteps;
-use super::{StepTest, Triggers, next_end, previous_end};
+use super::{StepTest, Triggers, count_lines, next_end, previous_end};
 use crate::MOST_BYTES_KEPT;
 
 /// How much is read at the start of the log, before each trigger and the end, and after each trigger.
@@ -247,8 +245,4 @@ impl Excerpts {
             self.cut_lines.push(line);
         }
     }
-}
-
-fn count_lines(bytes: &[u8]) -> u64 {
-    memchr_iter(b'\n', bytes).count() as u64
 }

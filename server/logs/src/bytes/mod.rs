@@ -20,3 +20,7 @@ pub(crate) fn next_end(bytes: &[u8]) -> Option<usize> {
 pub(crate) fn previous_end(bytes: &[u8]) -> Option<usize> {
     memchr::memrchr3(b'\n', b'\r', 0, bytes)
 }
+
+pub(crate) fn count_lines(bytes: &[u8]) -> u64 {
+    bytecount::count(bytes, b'\n') as u64
+}

@@ -1,9 +1,7 @@
 //! The last training steps in a stretch of the log that is skipped. They are read all the same, so that a step which
 //! was not parsed never counts as a step not taken.
 
-use memchr::memchr_iter;
-
-use super::{Triggers, previous_end};
+use super::{Triggers, count_lines, previous_end};
 
 /// Two show that a job went on, and how long one step takes.
 const KEPT_STEPS: usize = 2;
@@ -55,7 +53,7 @@ impl SkippedSteps {
             end = start;
             match mark_of(bytes) {
                 Some(mark) if found.iter().all(|later| later.mark != mark) => {
-                    let line = next_line - memchr_iter(b'\n', &text[start..]).count() as u64;
+                    let line = next_line - count_lines(&text[start..]);
                     found.push(SkippedStep { mark, line, bytes: bytes.to_vec() });
                 }
                 Some(mark) if repeats == LINES_BEFORE_HALVING => {

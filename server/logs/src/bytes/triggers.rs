@@ -8,9 +8,11 @@ use aho_corasick::AhoCorasick;
 
 const WORD: usize = 4;
 const SHORTEST_SAMPLED: usize = 2 * WORD - 1;
-const HASH_BITS: u32 = 15;
+/// The table is sparse, so that few words meet an anchor by chance. Its buckets need not be.
+const HASH_BITS: u32 = 18;
+const BUCKET_BITS: u32 = 12;
 /// Words are tested this many at a time, with one branch for all.
-const BLOCK: usize = 4;
+const BLOCK: usize = 8;
 
 /// What healthy training logs are full of. A literal is anchored on words that this lacks, where it has any.
 const EVERYDAY_TEXT: &str = "[rank0]: - train - INFO - [INFO] DEBUG WARNING step: iteration Epoch epoch: batch \
@@ -25,9 +27,9 @@ pub struct Triggers {
     literals: Vec<Box<[u8]>>,
     /// Whether any anchor has this hash.
     anchored: Box<[bool; 1 << HASH_BITS]>,
-    /// For each hash, the index of its first anchor.
+    /// For each bucket, the index of its first anchor.
     first_anchors: Box<[u32]>,
-    /// Sorted by hash.
+    /// Sorted by bucket.
     anchors: Vec<Anchor>,
     short: Option<AhoCorasick>,
 }
@@ -53,7 +55,7 @@ impl Triggers {
         let mut everyday = vec![false; 1 << HASH_BITS];
         EVERYDAY_TEXT.as_bytes().array_windows().for_each(|&word| everyday[hash(word)] = true);
 
-        let mut anchored = Box::new([false; 1 << HASH_BITS]);
+        let mut anchored: Box<[bool; 1 << HASH_BITS]> = vec![false; 1 << HASH_BITS].try_into().expect("one length");
         let mut anchors = Vec::new();
         for (literal, bytes) in long.iter().enumerate() {
             for (offset, &word) in bytes.array_windows().enumerate().skip(rarest_window(bytes, &everyday)).take(WORD) {
@@ -61,9 +63,9 @@ impl Triggers {
                 anchors.push(Anchor { word, literal, offset, ends: (bytes[0], bytes[bytes.len() - 1], bytes.len()) });
             }
         }
-        anchors.sort_by_key(|anchor| hash(anchor.word));
-        let mut first_anchors = vec![0; 1 << HASH_BITS].into_boxed_slice();
-        anchors.iter().enumerate().rev().for_each(|(index, anchor)| first_anchors[hash(anchor.word)] = index as u32);
+        anchors.sort_by_key(|anchor| bucket(anchor.word));
+        let mut first_anchors = vec![0; 1 << BUCKET_BITS].into_boxed_slice();
+        anchors.iter().enumerate().rev().for_each(|(index, anchor)| first_anchors[bucket(anchor.word)] = index as u32);
 
         let short = if short.is_empty() { None } else { AhoCorasick::new(short).ok() };
         Self { literals: long.into_iter().map(Box::from).collect(), anchored, first_anchors, anchors, short }
@@ -92,8 +94,8 @@ impl Triggers {
     /// The position of the first of `words`, which lie at `start` in `text`, that is part of a literal.
     fn confirm(&self, text: &[u8], words: &[[u8; WORD]], start: usize) -> Option<usize> {
         let is_in_literal = |at: usize, word: [u8; WORD]| {
-            let alike = self.anchors[self.first_anchors[hash(word)] as usize..].iter();
-            alike.take_while(|anchor| hash(anchor.word) == hash(word)).any(|anchor| {
+            let alike = self.anchors[self.first_anchors[bucket(word)] as usize..].iter();
+            alike.take_while(|anchor| bucket(anchor.word) == bucket(word)).any(|anchor| {
                 let (first, last, length) = anchor.ends;
                 let place = at.checked_sub(anchor.offset).and_then(|start| text.get(start..start + length));
                 place
@@ -107,6 +109,10 @@ impl Triggers {
 
 fn hash(word: [u8; WORD]) -> usize {
     (u32::from_le_bytes(word).wrapping_mul(0x9E37_79B1) >> (u32::BITS - HASH_BITS)) as usize
+}
+
+fn bucket(word: [u8; WORD]) -> usize {
+    hash(word) >> (HASH_BITS - BUCKET_BITS)
 }
 
 /// Where the seven bytes start that share the fewest words with everyday text.

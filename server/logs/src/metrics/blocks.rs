@@ -1,19 +1,18 @@
 //! Decides which lines of a long log are read for their numbers.
 //!
-//! The log is cut into blocks. The first megabyte and the last block are read whole. Of each block between, only the end
+//! The log is cut into blocks. The first megabyte and the last, unfinished block are read whole. Of each block between, only the end
 //! is read, and less of it the longer the log gets. When that end differs from what came before, as when the loss has
 //! turned NaN, the whole block is read after all, which gives the very line where the change set in.
 
 use std::sync::LazyLock;
 
-use memchr::memchr_iter;
 use memchr::memmem::Finder;
 use rustc_hash::FxHashMap;
 
 use super::lines::{Layout, read_segment};
 use super::meaning::Glossary;
 use super::{Reading, Report};
-use crate::bytes::{next_end, previous_end};
+use crate::bytes::{count_lines, next_end, previous_end};
 
 const BLOCK_BYTES: usize = 128 << 10;
 const WHOLLY_READ_BYTES: u64 = 1 << 20;
@@ -160,13 +159,16 @@ impl Blocks {
         let (mut at, mut line) = (0, self.lines_before + 1);
         for &(start, end) in stretches {
             if start > at {
-                line += memchr_iter(b'\n', &self.block[at..start]).count() as u64;
+                line += count_lines(&self.block[at..start]);
                 layout.note_gap();
             }
             at = start;
             while at < end {
                 let length = next_end(&self.block[at..end]).unwrap_or(end - at);
-                read_segment(&self.block[at..at + length], line, layout, &mut self.glossary, &mut reports);
+                let (segment, rest) = self.block[at..end].split_at(length);
+                if !is_drawn_again(segment, rest) {
+                    read_segment(segment, line, layout, &mut self.glossary, &mut reports);
+                }
                 line += u64::from(self.block.get(at + length) == Some(&b'\n'));
                 at += length + 1;
             }
@@ -174,6 +176,17 @@ impl Blocks {
         self.lines_read = line - 1;
         reports
     }
+}
+
+/// Whether a bar is at once drawn again at the same count, as by another rank or for a new loss. Only the last counts.
+fn is_drawn_again(bar: &[u8], rest: &[u8]) -> bool {
+    static GAUGE: LazyLock<Finder> = LazyLock::new(|| Finder::new("%|"));
+    let Some((rest, gauge)) = rest.strip_prefix(b"\r").and_then(|rest| Some((rest, GAUGE.find(bar)?))) else {
+        return false;
+    };
+    let Some(count_end) = memchr::memchr(b'[', &bar[gauge..]).map(|at| gauge + at + 1) else { return false };
+    let next = &rest[..next_end(rest).unwrap_or(0)];
+    next.starts_with(&bar[..count_end]) && next.ends_with(b"]") && LOSS.find(next).is_some()
 }
 
 fn change(before: Option<&Reading>, after: &Reading) -> Option<Change> {
