@@ -284,3 +284,11 @@ fn a_run_that_was_killed_with_its_job_is_not_taken_for_running() {
     fs::File::options().write(true).open(project.path(".firstfault/runs/1.lock")).unwrap().lock().unwrap();
     assert_says(notice_about(&project.check(), ".firstfault/runs/1.log"), "ended is unknown");
 }
+
+#[test]
+fn the_verify_command_has_the_jobs_own_module_and_arguments() {
+    let project = Project::new();
+    project.write("speech/__init__.py", "").write("speech/fit.py", "from . import __name__\nraise ValueError('odd')\n");
+    project.run(&["run", "python3", "-m", "speech.fit", "--name", "a b;c"]);
+    assert_eq!(project.check()["incidents"][0]["verify"], "python -m pdb -c continue -m speech.fit --name 'a b;c'");
+}

@@ -59,6 +59,20 @@ for batch in torch.utils.data.DataLoader(torch.rand(5, 2), batch_size=2, shuffle
 """
 CHOICE = 'from transformers import IntervalStrategy\n\nassert IntervalStrategy(cfg["when"]) == "epoch"\n'
 
+PACK = "nn.utils.rnn.pack_padded_sequence(torch.ones(3, 2, 1), torch.tensor([2, 3]))\n"
+CTC = """
+head, ctc = nn.Linear(1, 3), nn.CTCLoss()
+optimizer = torch.optim.SGD(head.parameters(), lr=0.1)
+for step in range(1, 20):
+    frames = 1 if step == 9 else 4
+    loss = ctc(head(torch.ones(frames, 1, 1)).log_softmax(-1), torch.tensor([[1, 2]]), [frames], [2])
+    optimizer.zero_grad()
+    loss.backward()
+    optimizer.step()
+    print(f"step {step} ctc_loss {loss.item():.4f}")
+raise SystemExit(not loss.isfinite())
+"""
+
 # The program, its conf.yaml, and the fix.
 FIXES = [
     (READ + MODEL + ADAM, "lr: 2e-4\n", "Spell it as a number"),
@@ -83,6 +97,8 @@ FIXES = [
     (TORCH + NET.replace("        super().__init__()\n", ""), "", "Call `super().__init__()` first"),
     (TORCH + NET.replace("forward", "foward"), "", "Rename the method"),
     (TORCH + LAST_BATCH, "", "Drop the last, short batch"),
+    (TORCH + PACK, "", "Let PyTorch sort the batch"),
+    (TORCH + CTC, "", "Pass zero_infinity=True"),
     (READ + CHOICE, "when: epochs\n", "Use the nearest choice"),
     ('import torch\n\ntorch.save({}, "runs/a/last.pt")\n', "", "Create the folder before saving"),
     ('with open("runs/scores.txt", "w") as file:\n    file.write("1")\n', "", "Create the folder before saving"),

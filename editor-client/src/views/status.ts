@@ -38,13 +38,15 @@ export function describeStatus(state: ServerState, report: Report): Status {
   const open = openIncidents(report);
   const [first] = open;
   if (first) {
-    const hasJobFailed = open.some(({ job, severity }) => job !== null && severity === "error");
+    const failures = open.filter(({ job, severity }) => job !== null && severity === "error").length;
+    const findings = open.length - failures;
+    const counts = [failures > 0 && count(failures, "failure"), findings > 0 && count(findings, "finding")];
     const isStillRunning = runningJobs(report).some(({ id }) => open.some(({ job }) => job === id));
     return {
-      text: `$(flame) ${count(open.length, hasJobFailed ? "failure" : "finding")}`,
+      text: `$(flame) ${counts.filter(Boolean).join(", ")}`,
       tooltip: first.title,
       command: open.length === 1 ? ["firstfault.showReport", first.id] : SHOW_VIEW,
-      alarm: hasJobFailed ? "error" : isStillRunning ? "warning" : undefined,
+      alarm: failures > 0 ? "error" : isStillRunning ? "warning" : undefined,
     };
   }
   const silent = report.jobs.filter((job) => job.state === "silent");

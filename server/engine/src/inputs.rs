@@ -1,7 +1,9 @@
 //! What the app hands to an analysis.
 
+use std::any::{Any, TypeId};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use firstfault_checkpoint::Storage;
 use firstfault_text::SourceText;
@@ -13,6 +15,8 @@ use crate::evidence::launches::{ByText, LaunchCache};
 use crate::evidence::libraries::EnvironmentHints;
 use crate::evidence::source::{Sources, TraceCache};
 
+type Found = Arc<dyn Any + Send + Sync>;
+
 /// Work that need not be done twice. The app keeps one between analyses, and a new one gives the same results.
 #[derive(Debug, Default)]
 pub struct Cache {
@@ -20,6 +24,10 @@ pub struct Cache {
     pub(crate) checkpoints: CheckpointCache,
     pub(crate) launches: LaunchCache,
     pub(crate) suspects: ByText<Arc<[Suspect]>>,
+    /// Suspects that one release of an installed library was found to have still.
+    pub(crate) cleared_suspects: Mutex<HashSet<String>>,
+    /// What each reader of [`crate::investigation::Investigation::read_files_with`] found in each file.
+    pub(crate) read_in_files: Mutex<HashMap<TypeId, Arc<ByText<Found>>>>,
 }
 
 #[derive(Clone, Copy)]

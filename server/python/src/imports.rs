@@ -6,23 +6,8 @@ use ruff_text_size::Ranged;
 use crate::site::Site;
 
 /// Common modules of the standard library, whose imports stand before all others.
-const STANDARD: [&str; 15] = [
-    "__future__",
-    "argparse",
-    "collections",
-    "contextlib",
-    "copy",
-    "dataclasses",
-    "decimal",
-    "fractions",
-    "functools",
-    "json",
-    "logging",
-    "math",
-    "os",
-    "tempfile",
-    "types",
-];
+const STANDARD: &str = "__future__ argparse collections contextlib copy dataclasses datetime decimal fractions functools \
+    glob itertools json logging math os pathlib pickle random re shutil sys tempfile time types typing";
 
 /// One name that an import statement binds.
 pub(crate) struct Binding {
@@ -81,7 +66,7 @@ pub(crate) fn place_for(site: &Site, package: &str, is_from: bool) -> Option<Sit
         |statement: &&Stmt| statement.as_expr_stmt().is_some_and(|it| matches!(*it.value, Expr::StringLiteral(_)));
     let mut bindings = top_level.iter();
     let neighbour = bindings.clone().filter(is_kin).rfind(is_alike).or_else(|| bindings.clone().rfind(is_kin));
-    let is_standard = |name: &str| STANDARD.contains(&name.split('.').next().unwrap_or(name));
+    let is_standard = |name: &str| STANDARD.split(' ').any(|module| name.split('.').next() == Some(module));
     let neighbour =
         neighbour.or_else(|| bindings.rfind(|binding| !is_standard(package) || is_standard(&binding.dotted)));
     neighbour.map(|binding| binding.statement.clone()).or_else(|| {

@@ -11,22 +11,24 @@ use crate::investigation::{Diagnosis, Investigation};
 pub const CHECK: Check = Check { detect, ..Check::NOTHING };
 
 fn detect(investigation: &Investigation<'_>) -> Vec<Diagnosis> {
-    let mut found = Vec::new();
-    for file in investigation.files_with(&["skip_first_batches"]) {
-        for call in file.calls_within().iter().filter(|call| call.name() == "skip_first_batches") {
-            found.extend(
-                helper_in_every_epoch(call).or_else(|| updates_taken_for_batches(call.argument(1, "num_batches")?)),
-            );
-        }
-    }
-    for file in investigation.files_with(&["backward("]).filter(|file| file.text().contains("continue")) {
-        for block in file.statements_within() {
-            if block.body.last().is_some_and(|last| last.text() == "continue") {
-                found.extend(skipped_by_hand(&block));
-            }
-        }
-    }
+    let mut found = investigation.read_files_with(&["skip_first_batches"], by_helper);
+    found.extend(investigation.read_files_with(&["backward("], by_hand));
     found
+}
+
+fn by_helper(file: &Site) -> Vec<Diagnosis> {
+    let judge = |call: &CallSyntax| {
+        helper_in_every_epoch(call).or_else(|| updates_taken_for_batches(call.argument(1, "num_batches")?))
+    };
+    file.calls_within().iter().filter(|call| call.name() == "skip_first_batches").filter_map(judge).collect()
+}
+
+fn by_hand(file: &Site) -> Vec<Diagnosis> {
+    if !file.text().contains("continue") {
+        return Vec::new();
+    }
+    let continues = |block: &&Statement| block.body.last().is_some_and(|last| last.text() == "continue");
+    file.statements_within().iter().filter(continues).filter_map(skipped_by_hand).collect()
 }
 
 fn helper_in_every_epoch(call: &CallSyntax) -> Option<Diagnosis> {

@@ -12,7 +12,7 @@ use super::{Check, Stage};
 use crate::catalogue::RuleId;
 use crate::edits::{Fix, Proposal, apply};
 use crate::inputs::Inputs;
-use crate::investigation::{Diagnosis, Failure, Setting, Use, only, pattern, places};
+use crate::investigation::{Diagnosis, Failure, Markable, Setting, Use, only, pattern, places};
 use crate::knowledge::spelling::{Resemblance, and_nearest, nearest};
 use crate::terms::LocationRole::Related;
 use crate::wording::listed;
@@ -64,6 +64,11 @@ fn find(failure: &Failure<'_>, inputs: Inputs<'_>) -> Option<Diagnosis> {
     in_dict(failure, &container, key).or_else(|| in_settings(failure, inputs, &container, key))
 }
 
+fn missing(place: &impl Markable, dotted: &str) -> Diagnosis {
+    let last = dotted.rsplit('.').next().unwrap_or(dotted);
+    Diagnosis::new(RuleId::KeyMissing, place).with_value("key", dotted).with_value("last_key", last)
+}
+
 fn in_dict(failure: &Failure<'_>, container: &Site, key: &str) -> Option<Diagnosis> {
     let origin = failure.origin(container);
     let returned = origin.call().and_then(|call| only(failure.function_called(&call)?.returned()));
@@ -86,7 +91,7 @@ fn in_dict(failure: &Failure<'_>, container: &Site, key: &str) -> Option<Diagnos
         listed(&names, MOST_LISTED),
         and_nearest(near)
     );
-    let diagnosis = Diagnosis::new(RuleId::KeyMissing, container).with_value("key", key).caused_by(cause);
+    let diagnosis = missing(container, key).caused_by(cause);
     Some(diagnosis.related(Some(place), label).unproven())
 }
 
@@ -108,8 +113,7 @@ fn in_settings(failure: &Failure<'_>, inputs: Inputs<'_>, container: &Site, key:
     let found = failure.settings(parents.last().map_or("", String::as_str), |it| lacks_it(it) && is_near(it));
     let Some(first) = found.first() else { return misplaced(failure, &wanted, key) };
     let near = &*first.entry.key;
-    let diagnosis = Diagnosis::new(RuleId::KeyMissing, container)
-        .with_value("key", &wanted)
+    let diagnosis = missing(container, &wanted)
         .caused_by(format!(
             "The code reads `{wanted}`, and the configuration has `{}` ({}).",
             first.dotted(),
@@ -142,7 +146,7 @@ fn misplaced(failure: &Failure<'_>, wanted: &str, key: &str) -> Option<Diagnosis
         return None;
     }
     let cause = format!("The code reads `{wanted}`, and {} has it as `{}`.", setting.span().place(), setting.dotted());
-    let diagnosis = Diagnosis::new(RuleId::KeyMissing, &setting.span()).with_value("key", wanted).caused_by(cause);
+    let diagnosis = missing(&setting.span(), wanted).caused_by(cause);
     Some(diagnosis.marking(Related, &setting.entry.key_span, "at another level").unproven())
 }
 
@@ -195,7 +199,7 @@ fn option(failure: &Failure<'_>, name: &str) -> Option<Diagnosis> {
     let declared = options.iter().find(|option| near.is_some_and(|(near, _)| near == option.attribute));
     let cause = format!("The code reads the option `{name}`, and no `add_argument` declares it.{}", and_nearest(near));
     let advice = format!("Read an option that exists, or add `parser.add_argument(\"--{name}\", ...)`.");
-    let diagnosis = Diagnosis::new(RuleId::KeyMissing, failure.line()?).with_value("key", name).caused_by(cause);
+    let diagnosis = missing(failure.line()?, name).caused_by(cause);
     Some(
         diagnosis
             .related(declared.map(|it| &it.call.positional[0]), "the nearest option")

@@ -29,12 +29,16 @@ static FIELD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\{([^{}:]*)(:[^{}]*)?\}|%([0-9]*)[dis]").expect("a valid pattern"));
 
 fn detect(investigation: &Investigation<'_>) -> Vec<Diagnosis> {
-    let files = investigation
-        .files_with(&["glob(", "listdir(", "iterdir("])
-        .filter(|it| has_any(it.text(), &ABOUT_CHECKPOINTS));
-    let calls = files.filter(|file| has_any(file.text(), &["sort", "max("])).flat_map(|file| file.calls_within());
+    let calls = investigation.read_files_with(&["glob(", "listdir(", "iterdir("], orderings).into_iter();
     let by_syntax = calls.filter_map(|call| diagnose(&call.site, &naming_for(&call, investigation)?));
     investigation.transfers(linked).into_iter().chain(by_syntax).collect()
+}
+
+fn orderings(file: &Site) -> Vec<CallSyntax> {
+    if !has_any(file.text(), &ABOUT_CHECKPOINTS) || !has_any(file.text(), &["sort", "max("]) {
+        return Vec::new();
+    }
+    file.calls_within().into_iter().filter(|call| matches!(call.name(), "max" | "sorted" | "sort")).collect()
 }
 
 /// Where a load is paired with its save, the counter may go by any name.

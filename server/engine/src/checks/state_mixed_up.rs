@@ -17,16 +17,16 @@ struct Entry {
 }
 
 fn detect(investigation: &Investigation<'_>) -> Vec<Diagnosis> {
-    let mut found = Vec::new();
-    for file in investigation.files_with(&["load_state_dict("]) {
-        let expressions = file.expressions();
-        let restored: Vec<Entry> = expressions.iter().filter_map(|(site, kind)| restored_entry(site, kind)).collect();
-        for (_, kind) in &expressions {
-            let Expression::Dict(entries) = kind else { continue };
-            let saved: Vec<Entry> =
-                entries.iter().filter_map(|(key, value)| saved_entry(key.as_ref()?, value)).collect();
-            found.extend(saved.iter().filter_map(|entry| mixed_up(entry, &saved, &restored)));
-        }
+    investigation.read_files_with(&["load_state_dict("], in_file)
+}
+
+fn in_file(file: &Site) -> Vec<Diagnosis> {
+    let (expressions, mut found) = (file.expressions(), Vec::new());
+    let restored: Vec<Entry> = expressions.iter().filter_map(|(site, kind)| restored_entry(site, kind)).collect();
+    for (_, kind) in &expressions {
+        let Expression::Dict(entries) = kind else { continue };
+        let saved: Vec<Entry> = entries.iter().filter_map(|(key, value)| saved_entry(key.as_ref()?, value)).collect();
+        found.extend(saved.iter().filter_map(|entry| mixed_up(entry, &saved, &restored)));
     }
     found
 }

@@ -1,7 +1,8 @@
 //! The ways in to a training script's own mistakes, for the checks that can do without a log.
 
+use std::any::TypeId;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use firstfault_python::{Module, Site};
 
@@ -53,6 +54,22 @@ impl Investigation<'_> {
     pub fn files_with(&self, words: &[&str]) -> impl Iterator<Item = Site> {
         let has_word = |module: &&Arc<Module>| words.iter().any(|word| module.has_word(word));
         self.inputs.sources.project.modules().filter(has_word).map(Site::whole)
+    }
+
+    /// What `read` finds in those files. It is kept until a file changes, so `read` must look at nothing else.
+    pub fn read_files_with<T, F>(&self, words: &[&str], read: F) -> Vec<T>
+    where
+        T: Clone + Send + Sync + 'static,
+        F: Fn(&Site) -> Vec<T> + 'static,
+    {
+        let readers = &self.inputs.cache.read_in_files;
+        let known =
+            Arc::clone(readers.lock().unwrap_or_else(PoisonError::into_inner).entry(TypeId::of::<F>()).or_default());
+        let in_file = |file: Site| {
+            let found = known.get(file.module.path(), file.module.text(), || Arc::new(read(&file)));
+            found.downcast_ref::<Vec<T>>().expect("one reader gives one type").clone()
+        };
+        self.files_with(words).flat_map(in_file).collect()
     }
 
     /// Whether only one call, if any, names the function that a site is in. An edit there then has one path to suit.

@@ -19,7 +19,7 @@ mod variants;
 use std::cell::OnceCell;
 
 pub use claim::Claim;
-pub use diagnosis::{Certainty, Diagnosis, Location, nested, place};
+pub use diagnosis::{Certainty, Diagnosis, Location, Markable, nested, place};
 pub use exception::{Raised, pattern};
 pub use failure::Failure;
 pub use named::Named;
@@ -65,7 +65,7 @@ impl<'a> Investigation<'a> {
 
     /// The saves, loads and other facts of every script.
     pub fn source(&self) -> &'a SourceIndex {
-        self.source.get_or_init(|| SourceIndex::of(self.inputs.sources, self.watched, &self.inputs.cache.traces))
+        self.source.get_or_init(|| SourceIndex::of(self.inputs.sources, self.watched, self.inputs.cache))
     }
 
     /// The calls of a name that the check lists in `watches`, in every script. With a log, in the script that failed.

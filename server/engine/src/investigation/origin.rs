@@ -237,7 +237,8 @@ fn reaching(name: &Site) -> Option<NameBinding> {
 
 fn reads_settings(call: &CallSyntax) -> bool {
     let callee = call.callee.text().to_lowercase();
-    callee == "json.load" || ["yaml", "omegaconf", "safe_load", "config", "cfg"].iter().any(|it| callee.contains(it))
+    callee == "json.load"
+        || ["yaml", "toml", "omegaconf", "safe_load", "config", "cfg"].iter().any(|it| callee.contains(it))
 }
 
 /// `lr` for `lr`, `self.lr` and `group["lr"]`, in lower case.

@@ -1,4 +1,4 @@
-//! The YAML and JSON files that the failed job may have read.
+//! The configuration files that the failed job may have read.
 
 use std::path::Path;
 

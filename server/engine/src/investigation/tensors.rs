@@ -124,8 +124,10 @@ impl Failure<'_> {
             && line.site.module.path().ends_with(caller.path.rsplit(['/', '\\']).next()?);
         let is_layer = |call: &CallSyntax| self.class_of(&call.callee).is_some_and(|it| it.starts_with(constructor));
         // A module of unknown class on the same line could be the one.
-        let is_unknown =
-            |call: &CallSyntax| call.callee.text().starts_with("self.") && self.class_of(&call.callee).is_none();
+        let is_unknown = |call: &CallSyntax| {
+            let is_on_a_result = call.receiver.as_ref().is_some_and(|receiver| receiver.call().is_some());
+            call.callee.text().starts_with("self.") && !is_on_a_result && self.class_of(&call.callee).is_none()
+        };
         let calls = line.site.calls();
         if !is_direct || calls.iter().any(is_unknown) {
             return None;

@@ -4,6 +4,7 @@ mod checkpoint;
 mod exception;
 pub(crate) mod history;
 mod statement;
+mod verify;
 pub(crate) mod wording;
 
 use std::path::PathBuf;

@@ -1,5 +1,6 @@
 //! Puts a conclusion into words. This happens once, and nothing reads the words afterwards.
 
+use super::verify::{program_of, with_program};
 use super::{Collateral, Incident, TimelineEvent, checkpoint};
 use crate::catalogue::{AdviceText, Catalogue};
 use crate::conclusion::Conclusion;
@@ -12,12 +13,8 @@ use crate::investigation::{Certainty, Investigation};
 use crate::terms::{Category, Severity};
 
 pub fn incident(conclusion: Conclusion, investigation: &Investigation<'_>) -> Incident {
-    let Conclusion { mut explanation, diagnosis, marks, rule_fixes, checkpoint: examined, absent_path, watershed } =
+    let Conclusion { explanation, diagnosis, marks, rule_fixes, checkpoint: examined, absent_path, watershed } =
         conclusion;
-    if let Some(script) = investigation.failure.as_ref().and_then(|failure| failure.script()) {
-        let shown = script.strip_prefix(investigation.inputs.working_directory).unwrap_or(script);
-        explanation.values.insert("failed_script".to_owned(), shown.display().to_string());
-    }
     let (rule, text, failure) = (&explanation.rule, explanation.text(), investigation.failure.as_ref());
     let fault = failure.map(|failure| failure.fault);
 
@@ -44,6 +41,9 @@ pub fn incident(conclusion: Conclusion, investigation: &Investigation<'_>) -> In
         values.insert("path".to_owned(), path);
         verify = rule.text(&values).verify;
     }
+
+    let program = failure.and_then(|failure| program_of(failure, investigation.inputs.working_directory));
+    let verify = verify.map(|command| with_program(command, program));
 
     let mut incident = Incident {
         raised: None,

@@ -2,7 +2,7 @@
 
 use firstfault_text::{Because, Patch, SourceText, Withheld, lines, require};
 
-use super::{Config, Node, Value};
+use super::{Config, Entry, Format, Node, Value};
 
 const SHARED: &str = "a YAML anchor shares it with other parts of the file";
 
@@ -12,6 +12,7 @@ impl Config {
         require(map.entry(new).is_none(), &format!("`{new}` is set there too"))?;
         require(!entry.is_merged && !map.is_shared, SHARED)?;
         require(!entry.overrides, &format!("`{old}` is set more than once"))?;
+        self.require_written_once(entry)?;
         let mut patch = Patch::default();
         patch.replace(entry.key_span.clone(), new);
         self.checked(patch)
@@ -21,6 +22,7 @@ impl Config {
         let entry = map.entry(key).because("the key is not in the file")?;
         require(!entry.is_merged && !map.is_shared && !entry.node.is_shared, SHARED)?;
         require(!entry.overrides, &format!("`{key}` is set more than once"))?;
+        self.require_written_once(entry)?;
         let text = &self.file.text;
         let quote = usize::from(text[..entry.key_span.range.start].ends_with(['"', '\'']));
         let pair = entry.key_span.range.start - quote..entry.node.span.range.end;
@@ -43,6 +45,12 @@ impl Config {
         let mut patch = Patch::default();
         patch.replace(scalar.span.clone(), written);
         self.checked(patch)
+    }
+
+    fn require_written_once(&self, entry: &Entry) -> Result<(), Withheld> {
+        let is_table = |node: &Node| matches!(node.value, Value::Map(_));
+        let has_tables = is_table(&entry.node) || entry.node.items().iter().any(is_table);
+        require(self.format != Format::Toml || !has_tables, "a TOML table may be named in several places")
     }
 
     fn checked(&self, patch: Patch) -> Result<Patch, Withheld> {

@@ -1,10 +1,11 @@
-//! YAML and JSON files as values with spans, typed as PyYAML and Python's `json` type them.
+//! YAML, JSON and TOML files as values with spans, typed as PyYAML, `json` and `tomllib` type them.
 
 mod edits;
 mod json;
 mod scalars;
 #[cfg(test)]
 mod tests;
+mod toml;
 mod yaml;
 
 use std::path::Path;
@@ -18,6 +19,7 @@ use crate::Problem;
 pub enum Format {
     Yaml,
     Json,
+    Toml,
 }
 
 impl Format {
@@ -25,6 +27,7 @@ impl Format {
         match path.extension()?.to_str()? {
             "yaml" | "yml" => Some(Self::Yaml),
             "json" => Some(Self::Json),
+            "toml" => Some(Self::Toml),
             _ => None,
         }
     }
@@ -85,7 +88,7 @@ pub struct Located<'a> {
 }
 
 impl Config {
-    /// `None` unless the file's name says that it is YAML or JSON.
+    /// `None` unless the file's name gives one of the formats.
     pub fn read(file: &SourceText) -> Option<Self> {
         Some(Self::parse(file, Format::of(&file.path)?))
     }
@@ -95,6 +98,7 @@ impl Config {
             (Some(problem), _) => (None, Some(problem)),
             (None, Format::Yaml) => yaml::parse(file),
             (None, Format::Json) => json::parse(file),
+            (None, Format::Toml) => toml::parse(file),
         };
         let root = root.unwrap_or_else(|| Node::new(file.span(0..0), Value::Null));
         Self { file: file.clone(), format, root, problem }

@@ -131,6 +131,24 @@ fn a_scalar_is_replaced_unless_the_file_would_break() {
     assert!(config.replace_scalar(lr, "[").is_err());
 }
 
+#[test]
+fn toml_has_its_keys_in_order_with_their_places() {
+    let text = "seed = 1_0\n[optim]\n\"lr\" = 3e-3\nbetas = [0.9, 0.95]\nwarm.steps = 5\n[[data]]\npath = 'a'\n[[data]]\npath = 'b'\n";
+    let config = read("a.toml", text);
+    let dotted = |key: &Located<'_>| [&key.parents[..], &[key.entry.key_span.text()]].concat().join(".");
+    let expected = "seed optim optim.lr optim.betas optim.warm optim.warm.steps data data.path data.path";
+    assert_eq!(Vec::from_iter(config.keys().iter().map(dotted)).join(" "), expected);
+    assert_eq!(config.root.at(&["seed"]).unwrap().value, Value::Integer(10));
+    let optim = config.root.at(&["optim"]).unwrap();
+    assert_eq!(optim.at(&["lr"]).unwrap().span.text(), "3e-3");
+    assert!(
+        config.rename_key(optim, "lr", "rate").unwrap().applied_to(&config.file).unwrap().contains("\"rate\" = 3e-3")
+    );
+    assert!(config.rename_key(optim, "warm", "warmup").is_err());
+    assert!(read("a.toml", "a = ").problem.is_some());
+    assert!(read("a.toml", &format!("{}a = 1", "a.".repeat(20_000))).problem.is_some());
+}
+
 proptest! {
     #[test]
     fn every_span_lies_in_the_text(text in r#"([-a1é:,&*|>!#%?"'\[\]{} \n\r\\]|: |<<: |\n  ){0,40}"#) {

@@ -15,6 +15,7 @@ mod trainer;
 
 use std::sync::Arc;
 
+use firstfault_launch::config::Format;
 use firstfault_text::Span;
 
 use super::{Check, Stage};
@@ -63,7 +64,7 @@ fn detect(investigation: &Investigation<'_>) -> Vec<Diagnosis> {
     }
     found.extend(keys::in_unlaunched_files(&started, &apis, &launches));
     let is_settings = |path: &std::path::Path, text: &str| {
-        let is_yaml = path.extension().is_some_and(|extension| extension != "json");
+        let is_yaml = Format::of(path) == Some(Format::Yaml);
         launches.inputs.is_checked(path)
             && (is_yaml || deepspeed::may_be_config(text) || accelerate::may_be_config(text))
     };

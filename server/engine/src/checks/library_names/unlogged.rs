@@ -3,7 +3,7 @@
 //! The release history names the few suspects of a file, and the project's environment then confirms each.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, PoisonError};
 
 use firstfault_python::definitions::{Definition, ImportedName, Resolver, imports_on};
 use firstfault_python::{CallSyntax, Expression, Module, Project, Site, StatementKind};
@@ -41,7 +41,8 @@ pub fn find(inputs: Inputs<'_>) -> Vec<Diagnosis> {
         return Vec::new();
     };
     let (project, mut found) = (&inputs.sources.project, Vec::new());
-    let (mut served, mut apis) = (HashMap::new(), HashMap::new());
+    let (mut releases, mut apis) = (HashMap::new(), HashMap::new());
+    let cleared = || inputs.cache.cleared_suspects.lock().unwrap_or_else(PoisonError::into_inner);
     let modules = Vec::from_iter(project.modules().filter(|module| inputs.is_checked(module.path())));
     let cache = &inputs.cache.suspects;
     let suspects_in = |history: &mut History, module: &&Arc<Module>| {
@@ -53,19 +54,24 @@ pub fn find(inputs: Inputs<'_>) -> Vec<Diagnosis> {
     for (module, suspects) in modules.into_iter().zip(suspects) {
         for suspect in suspects.iter() {
             let package = suspect.owner.split('.').next().unwrap_or_default();
-            let is_served =
-                || environment.distribution(package).is_some() && environment.serves_project(package, roots);
-            if !*served.entry(package.to_owned()).or_insert_with(is_served) {
+            let release = || {
+                let installed =
+                    environment.distribution(package).filter(|_| environment.serves_project(package, roots))?;
+                Some(format!("{} {}", environment.store_of(package)?.display(), installed.version))
+            };
+            let Some(release) = releases.entry(package.to_owned()).or_insert_with(release) else { continue };
+            // Reading the library is dear, and its answer stands until another release is installed.
+            let question = format!("{release} {:?} {} {}", suspect.kind(), suspect.owner, suspect.name);
+            if cleared().contains(&question) || !suspect.is_the_librarys(module, project) {
                 continue;
             }
             let api = apis.entry((suspect.kind() == Kind::Call, suspect.owner.clone()));
             let api = api.or_insert_with(|| Api::of_path(suspect.kind(), &suspect.owner, Some(&environment)));
             let is_gone = api.standing(&suspect.name) == Standing::Rejected && api.has_removed(&suspect.name);
-            if is_gone
-                && !environment.may_shim(&suspect.owner, &suspect.name)
-                && suspect.is_the_librarys(module, project)
-            {
+            if is_gone && !environment.may_shim(&suspect.owner, &suspect.name) {
                 found.extend(suspect.diagnosis(api, project));
+            } else {
+                cleared().insert(question);
             }
         }
     }
@@ -187,7 +193,7 @@ impl Suspect {
         let restoring =
             format!("{}.{} = ", self.owner.rsplit('.').next().unwrap_or_default().replace("numpy", ""), self.name);
         matches!(definition, Some(Definition::Outside(path)) if Package::of(&path) == Package::of(&self.owner))
-            && !project.modules().any(|module| module.text().contains(&restoring))
+            && !project.modules().any(|module| module.has_word(&restoring))
     }
 
     fn diagnosis(&self, api: &Api<'_>, project: &Project) -> Option<Diagnosis> {

@@ -142,7 +142,7 @@ fn refused_at_start(index: &SourceIndex, inputs: Inputs<'_>) -> Option<Diagnosis
     let mut choices: Vec<Choice> = in_script.filter_map(|save| save.setup.choice.clone()).collect();
     choices.dedup_by(|a, b| a.site == b.site);
     if choices.is_empty() {
-        choices = Configs::of(inputs.sources).sharded_choices();
+        choices = Configs::of(inputs.sources, &inputs.cache.launches).sharded_choices();
     }
     let [choice] = &choices[..] else { return None };
     let diagnosis = Diagnosis::new(RuleId::SaveOnlyModelSharded, &choice.site);
@@ -172,7 +172,7 @@ impl<'a> ShardedRead<'a> {
         let save = save.filter(|save| found.is_none() || save.kind.is_lightning() == wants_lightning);
         let mut choices: Vec<Choice> = save.and_then(|save| save.setup.choice.clone()).into_iter().collect();
         if choices.is_empty() && save.is_none_or(|save| !save.setup.is_certain) {
-            choices = Configs::of(inputs.sources).sharded_choices();
+            choices = Configs::of(inputs.sources, &inputs.cache.launches).sharded_choices();
             choices.retain(|choice| is_lightning(&choice.layout) == wants_lightning);
         }
         choices.retain(Choice::is_sharded);

@@ -1,6 +1,7 @@
 //! Keeps what was read from each file until that file changes.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -17,17 +18,23 @@ pub struct LaunchCache {
     programs: Mutex<HashMap<PathBuf, (usize, Arc<Program>)>>,
 }
 
-#[derive(Debug, Default)]
-pub struct ByText<T>(Mutex<HashMap<PathBuf, (Arc<str>, T)>>);
+#[derive(Debug)]
+pub struct ByText<T>(Mutex<HashMap<OsString, (Arc<str>, T)>>);
+
+impl<T> Default for ByText<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
 
 impl<T: Clone> ByText<T> {
     pub fn get(&self, path: &Path, text: &Arc<str>, read: impl FnOnce() -> T) -> T {
         let lock = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, known)) = lock().get(path).filter(|(seen, _)| Arc::ptr_eq(seen, text)) {
+        if let Some((_, known)) = lock().get(path.as_os_str()).filter(|(seen, _)| Arc::ptr_eq(seen, text)) {
             return known.clone();
         }
         let fresh = read();
-        lock().insert(path.to_owned(), (text.clone(), fresh.clone()));
+        lock().insert(path.into(), (text.clone(), fresh.clone()));
         fresh
     }
 }

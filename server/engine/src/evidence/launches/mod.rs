@@ -54,11 +54,11 @@ pub fn is_job_script(path: &Path, text: &str) -> bool {
 
 fn job_scripts(sources: &Sources, cache: &LaunchCache, is_wanted: impl Fn(&Path) -> bool) -> Vec<Arc<JobScript>> {
     let files: Vec<_> = sources.configs.iter().filter(|(path, _)| Script::is_script(path) && is_wanted(path)).collect();
-    let read = |(path, text): (&std::path::PathBuf, &Arc<str>)| {
-        let parse = || is_job_script(path, text).then(|| Arc::new(JobScript::read(&source(path, text))));
-        cache.scripts.get(path, text, parse)
-    };
-    files.into_par_iter().filter_map(read).collect()
+    files.into_par_iter().filter_map(|(path, text)| job_script(path, text, cache)).collect()
+}
+
+pub(super) fn job_script(path: &Path, text: &Arc<str>, cache: &LaunchCache) -> Option<Arc<JobScript>> {
+    cache.scripts.get(path, text, || is_job_script(path, text).then(|| Arc::new(JobScript::read(&source(path, text)))))
 }
 
 fn source(path: &Path, text: &Arc<str>) -> SourceText {

@@ -88,20 +88,19 @@ impl LogScan {
         }
     }
 
+    /// Like [`Self::feed`] for the rest of a log, on two threads. Each half is to be given every byte. The revision
+    /// does not follow them.
+    pub fn halves(&mut self) -> (impl FnMut(&[u8]), impl FnMut(&[u8]) + Send) {
+        let Self { reader, form, collector, curves, .. } = self;
+        let feed_lines = |bytes: &[u8]| {
+            reader.feed(bytes, &mut |line| collector.read(line));
+            form.feed(bytes);
+        };
+        (feed_lines, |bytes: &[u8]| curves.feed(bytes))
+    }
+
     pub fn feed(&mut self, bytes: &[u8]) {
         self.curves.feed(bytes);
-        self.feed_lines(bytes);
-    }
-
-    /// Lends out the reading of curves, so that another thread can do it. `work` gives every byte to both halves.
-    pub fn in_halves<T>(&mut self, work: impl FnOnce(&mut dyn FnMut(&[u8]), &mut CurveScan) -> T) -> T {
-        let mut curves = std::mem::take(&mut self.curves);
-        let result = work(&mut |bytes| self.feed_lines(bytes), &mut curves);
-        self.curves = curves;
-        result
-    }
-
-    fn feed_lines(&mut self, bytes: &[u8]) {
         self.reader.feed(bytes, &mut |line| self.collector.read(line));
         self.form.feed(bytes);
         // A shell's bare `Killed` is no trigger for the line itself, so reading it moves no revision.

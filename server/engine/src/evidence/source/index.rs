@@ -12,10 +12,11 @@ use super::extract::Extracted;
 use super::facts::{CallContext, Content, Form, Format, Load, OptionTest, Save, SourceFacts};
 use super::nearby::NearbySaves;
 use super::path_pattern::{Likeness, PathPattern, Spelled};
-use super::tracing::{TraceCache, Traced, trace_scripts};
+use super::tracing::{Traced, trace_scripts};
 use super::trainers::TrainerSave;
 use super::trainers::configs::Configs;
 use super::{Sources, configured, launches, options, pairing_by_keys};
+use crate::inputs::Cache;
 use crate::terms::Notice;
 
 pub struct SourceIndex {
@@ -58,16 +59,17 @@ fn by_file(facts: &SourceFacts) -> HashMap<PathBuf, InFile> {
 }
 
 impl SourceIndex {
-    pub fn of(sources: &Sources, watched: &[&str], cache: &TraceCache) -> Self {
+    pub fn of(sources: &Sources, watched: &[&str], cache: &Cache) -> Self {
         let mut facts = SourceFacts::default();
         let mut conversions = Vec::new();
-        let configs = LazyCell::new(|| Configs::of(sources));
-        let scripts = trace_scripts(sources, watched, cache);
+        let configs = LazyCell::new(|| Configs::of(sources, &cache.launches));
+        let scripts = trace_scripts(sources, watched, &cache.traces);
         for traced in &scripts {
             let Extracted { facts: own, conversions: converted } = &traced.extracted;
             let script = traced.modules[0].path();
             let has_paths = !own.saves.is_empty() || !own.loads.is_empty() || !own.trainer_saves.is_empty();
-            let options = if has_paths { launches::options_for(script, sources) } else { Default::default() };
+            let options =
+                if has_paths { launches::options_for(script, sources, &cache.launches) } else { Default::default() };
             let values = if has_paths {
                 configured::paths_for(&traced.modules[0], &options, sources)
             } else {

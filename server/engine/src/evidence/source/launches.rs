@@ -2,17 +2,19 @@
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::sync::Arc;
 
 use firstfault_launch::shell::{self, Script, Word};
-use firstfault_text::SourceText;
+use rayon::prelude::*;
 
 use super::Sources;
+use crate::evidence::launches::{JobScript, LaunchCache, job_script};
 
 /// Option values by the name that `argparse` gives them, and every argument again as `argv1`, `argv2` and so on.
 pub type Options = BTreeMap<String, String>;
 
-/// The shell scripts that mention a Python script's name. Only those are parsed.
-pub fn scripts_naming<'a>(script: &'a Path, sources: &'a Sources) -> impl Iterator<Item = Script> + 'a {
+/// The job scripts that mention a Python script's name.
+pub fn scripts_naming(script: &Path, sources: &Sources, cache: &LaunchCache) -> Vec<Arc<JobScript>> {
     let name = script.file_name().and_then(|name| name.to_str());
     let shells = sources.configs.iter().filter(|(path, _)| Script::is_script(path));
     let naming = shells.filter(move |(path, text)| {
@@ -23,13 +25,13 @@ pub fn scripts_naming<'a>(script: &'a Path, sources: &'a Sources) -> impl Iterat
             || text.replace(&format!(" ./{name}"), "").contains(&format!("/{name}")) || text.contains("cd ");
         beside == script || sources.project.get(&beside).is_none() || has_folder()
     });
-    naming.map(|(path, text)| Script::parse(&SourceText { path: path.clone(), text: text.clone() }))
+    Vec::from_iter(naming).into_par_iter().filter_map(|(path, text)| job_script(path, text, cache)).collect()
 }
 
 /// What all the launches that give an argument agree on. Where they differ, the value is a shell variable.
-pub fn options_for(script: &Path, sources: &Sources) -> Options {
+pub fn options_for(script: &Path, sources: &Sources, cache: &LaunchCache) -> Options {
     let mut options = Options::new();
-    for command in scripts_naming(script, sources).flat_map(|shell| shell.commands) {
+    for command in scripts_naming(script, sources, cache).iter().flat_map(|job| &job.shell.commands) {
         for (name, value) in options_in(command.arguments_to(script).unwrap_or_default()) {
             let known = options.entry(name).or_insert_with(|| value.clone());
             if *known != value {

@@ -40,7 +40,7 @@ pub(crate) fn is_copy_of_run(path: &Path) -> bool {
     folders.any(|folder| RECORDS.contains(&folder.trim_end_matches(|last: char| last.is_ascii_digit())))
 }
 
-/// The workspace's Python files, and the YAML, JSON and shell files that configure them. Cheap to clone.
+/// The workspace's Python files, and the YAML, JSON, TOML and shell files that configure them. Cheap to clone.
 #[derive(Clone, Debug, Default)]
 pub struct Sources {
     pub(crate) project: Project,
@@ -50,11 +50,13 @@ pub struct Sources {
 impl Sources {
     /// Whether the analysis has a use for a file of this name and size.
     pub fn wants(path: &Path, len: u64) -> bool {
-        // Larger JSON and YAML files are data, not configuration.
+        // Larger files are data, not configuration.
         const MAX_CONFIG_BYTES: u64 = 64 << 10;
+        const OF_TOOLS: [&str; 5] = ["pyproject.toml", "firstfault.toml", "Cargo.toml", "pixi.toml", "ruff.toml"];
         match path.extension().and_then(|extension| extension.to_str()) {
             Some("py") => true,
-            Some("yaml" | "yml" | "json") => len <= MAX_CONFIG_BYTES,
+            Some("toml") if OF_TOOLS.iter().any(|name| path.ends_with(name)) => false,
+            Some("yaml" | "yml" | "json" | "toml") => len <= MAX_CONFIG_BYTES,
             _ => firstfault_launch::shell::Script::is_script(path) && len <= MAX_CONFIG_BYTES,
         }
     }

@@ -8,6 +8,7 @@ use firstfault_text::{SourceText, Span, lines};
 
 use super::embedded::{self, Embedded};
 use super::{Choice, Setup, ShardLayout, Switch};
+use crate::evidence::launches::LaunchCache;
 use crate::evidence::source::facts::Form;
 use crate::evidence::source::{Sources, is_copy_of_run, launches};
 
@@ -26,15 +27,16 @@ struct Settings {
 /// The workspace's configuration and shell files.
 pub struct Configs<'a> {
     sources: &'a Sources,
+    cache: &'a LaunchCache,
     all: Vec<Settings>,
     /// The shell scripts inside YAML strings and here-documents.
     inner_scripts: Vec<Script>,
 }
 
 impl<'a> Configs<'a> {
-    pub fn of(sources: &'a Sources) -> Self {
+    pub fn of(sources: &'a Sources, cache: &'a LaunchCache) -> Self {
         let files = sources.configs.iter().filter(|(path, _)| !is_copy_of_run(path));
-        let mut configs = Self { sources, all: Vec::new(), inner_scripts: Vec::new() };
+        let mut configs = Self { sources, cache, all: Vec::new(), inner_scripts: Vec::new() };
         for (path, text) in files {
             let file = SourceText { path: path.clone(), text: text.clone() };
             configs.all.push(Settings::of(path, &file, Format::of(path)));
@@ -74,8 +76,8 @@ impl<'a> Configs<'a> {
     /// What the commands that launch a script set up. With no such command, what the files beside it do.
     pub(super) fn setup_for(&self, script: &Path) -> Setup {
         let mut launches: Vec<Option<Setup>> = Vec::new();
-        let shells: Vec<Script> = launches::scripts_naming(script, self.sources).collect();
-        for shell in shells.iter().chain(&self.inner_scripts).filter(|shell| !is_copy_of_run(&shell.file.path)) {
+        let jobs = launches::scripts_naming(script, self.sources, self.cache);
+        for shell in jobs.iter().map(|job| &job.shell).chain(&self.inner_scripts) {
             // The job script may change its folder first, so the name alone counts.
             let runs_it = |command: &&ShellCommand| {
                 let mut named = command.words.iter().map(|word| Path::new(word.text()));
