@@ -16,7 +16,7 @@ REFUSALS = {
     "buffers": "norm.running_mean: its replicas differ",
     "replicas": "drifted.weight: its replicas differ",
     "slices": "cut.weight: its replicas differ",
-    "steps/step_2_rank_0.pt": "a.weight: a shard is missing: only 12 of its 16 elements",
+    "steps/step_2_rank_0.pt": "out of 4 ranks, and only 3 of them have a file",
     "flat": "_flat_param: it is FSDP's flat vector",
     "conjugate.pt": "conjugate.weight: it is a conjugated",
     "meta.pt": "meta.weight: it was on the meta device",

@@ -38,5 +38,5 @@ def test_exit_codes_and_signals_pass_through(project):
     assert project.run("python -c 'import torch; raise SystemExit(7)'")[0] == 7
     assert project.run("python -c 'import torch, os; os.kill(os.getpid(), 9)' || exit $?")[0] == 128 + 9
     handler = "signal.signal(signal.SIGTERM, lambda *_: os._exit(9))"
-    waiting = f"python -c 'import torch, os, signal, time; {handler}; open(\"ready\", \"w\"); time.sleep(500)'"
+    waiting = f'python -c \'import torch, os, signal, time; {handler}; open("ready", "w"); time.sleep(500)\''
     assert project.run(f"{waiting} & until [ -e ready ]; do sleep 0.1; done; sleep 0.5; kill $!; wait $!")[0] == 9

@@ -44,14 +44,14 @@ struct Claim<'a> {
 
 impl<'a> Claim<'a> {
     fn new(claimed: &'a Mutex<HashSet<String>>, fix: &str) -> Option<Self> {
-        let is_free = lock(&claimed).insert(fix.to_owned());
+        let is_free = lock(claimed).insert(fix.to_owned());
         is_free.then(|| Self { claimed, fix: fix.to_owned() })
     }
 }
 
 impl Drop for Claim<'_> {
     fn drop(&mut self) {
-        lock(&self.claimed).remove(&self.fix);
+        lock(self.claimed).remove(&self.fix);
     }
 }
 
