@@ -175,3 +175,18 @@ fn what_was_diagnosed_survives_other_pastes_and_a_reload_until_it_is_dismissed()
     desk.reload();
     assert_eq!(desk.problems(), messages(["in a download", "in another paste"]));
 }
+
+#[test]
+fn a_rerun_that_fails_alike_after_a_fix_is_shown() {
+    let project = Project::new();
+    let log = "Traceback (most recent call last):\n  File \"/job/train.py\", line 2, in <module>\n    len(names)\n\
+               TypeError: object of type 'NoneType' has no len()\n";
+    project.write("train.py", "names = None\nlen(names)\n").write("train.log", format!("{STEPS}{log}"));
+    let mut editor = Editor::start(&project);
+    editor.diagnostic("train.py", "None");
+    project.write("train.py", "from lists import names\nlen(names)\n");
+    assert_eq!(editor.report()["incidents"], json!([]));
+
+    project.write("train.log", format!("{}{log}", STEPS.replace("loss", "loss ")));
+    assert_eq!(editor.report()["incidents"].as_array().unwrap().len(), 1);
+}

@@ -68,3 +68,15 @@ pub(super) fn rules_out(list: &str, package: &str, version: &str) -> bool {
 fn admits(range: &VersionSpecifiers, version: &Version) -> bool {
     range.contains(version) || range.contains(&version.only_release())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pin_of_a_local_build_is_met_by_that_build() {
+        assert!(!rules_out("torch==2.5.1+cu121", "torch", "2.5.1+cu121"));
+        assert!(!rules_out("torch>=2.5", "torch", "2.5.0a0"));
+        assert!(rules_out("torch==2.5.1+cu121", "torch", "2.4.1+cu121"));
+    }
+}

@@ -226,4 +226,10 @@ mod tests {
         assert_eq!(named("--lr=3 --shift -1 --fp16 a.b=2"), named("a.b=2 --fp16 --shift=-1 --lr 3"));
         assert_eq!(Vec::from_iter(named("fit --gpus 0 1").values()), ["0 1", "fit"]);
     }
+
+    #[test]
+    fn a_value_with_an_equals_sign_stays_a_value() {
+        let named = options(&["--api-key", "c2VjcmV0MQ==", "--amp", "lr=3"].map(str::to_owned));
+        assert_eq!(Vec::from_iter(named.keys()), ["--amp", "--api-key", "lr"]);
+    }
 }
