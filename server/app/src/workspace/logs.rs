@@ -16,7 +16,7 @@ use super::{Disk, is_log, run_info};
 
 const CHUNK_BYTES: usize = 128 << 10;
 /// A short log is done before a thread would pay for itself.
-const CHUNKS_ON_ONE_THREAD: usize = 2;
+const BYTES_ON_ONE_THREAD: usize = 256 << 10;
 
 pub struct ScannedLog {
     pub log: Log,
@@ -84,12 +84,11 @@ pub fn scan_stream(name: &Path, stream: impl Read + Send, catalogue: &Arc<Catalo
 }
 
 fn feed(text: &mut (impl Read + Send), scan: &mut LogScan) -> io::Result<()> {
-    let mut chunk = vec![0; CHUNK_BYTES];
-    for _ in 0..CHUNKS_ON_ONE_THREAD {
-        match read_some(text, &mut chunk)? {
-            0 => return Ok(()),
-            len => scan.feed(&chunk[..len]),
-        }
+    let (mut chunk, mut fed) = (vec![0; CHUNK_BYTES], 0);
+    while fed < BYTES_ON_ONE_THREAD {
+        let len @ 1.. = read_some(text, &mut chunk)? else { return Ok(()) };
+        scan.feed(&chunk[..len]);
+        fed += len;
     }
     let (lines, curves) = scan.halves();
     fan_out(text, lines, curves)
