@@ -9,7 +9,7 @@ from typing import Any
 
 import projects
 import workloads
-from measuring import MEGABYTE, Measured, Settings, duration, measure, require, row
+from measuring import MEGABYTE, Command, Measured, Settings, duration, measure, measure_in_turn, require, row
 
 LITERALS = Path(__file__).resolve().parent / "literals.txt"
 INSTALLED = Path(sysconfig.get_path("purelib"))
@@ -18,8 +18,12 @@ LOG_TARGETS = {"steady": 1.5, "progress": 2.5, "noisy": 6}
 LOG_MEGABYTES_IN_MEMORY = 64
 
 
-def check(settings: Settings, folder: Path, path: str | Path = ".", runs: int | None = None) -> Measured:
-    return measure(folder, [settings.binary, "check", "--format", "json", path], runs or settings.runs)
+def check_command(settings: Settings, path: str | Path = ".") -> Command:
+    return [settings.binary, "check", "--format", "json", path]
+
+
+def check(settings: Settings, folder: Path, path: str | Path = ".") -> Measured:
+    return measure(folder, check_command(settings, path), settings.runs)
 
 
 def faults(measured: Measured) -> list[Any]:
@@ -28,17 +32,18 @@ def faults(measured: Measured) -> list[Any]:
 
 
 def beside_ripgrep(settings: Settings, log: Path, runs: int | None = None) -> tuple[Measured, Measured]:
-    ours = check(settings, settings.folder, log, runs)
+    search: Command = ["rg", "-c", "-F", "-f", LITERALS, log]
+    ours, ripgrep = measure_in_turn(settings.folder, [check_command(settings, log), search], runs or settings.runs)
     verdict = [(each["category"], each["root"]["ranks"]) for each in faults(ours)]
     require(verdict == [("gpu-memory", [workloads.CULPRIT])], f"{log.name} got the verdict {verdict[:3]}")
-    return ours, measure(settings.folder, ["rg", "-c", "-F", "-f", LITERALS, log], runs or settings.runs)
+    return ours, ripgrep
 
 
 def beside_ruff(settings: Settings, folder: Path) -> tuple[Measured, Measured]:
-    ours = check(settings, folder)
+    lint = ["ruff", "check", "--no-cache", "--isolated", "--no-respect-gitignore", "."]
+    ours, ruff = measure_in_turn(folder, [check_command(settings), lint], settings.runs)
     faults(ours)
-    ruff = ["ruff", "check", "--no-cache", "--isolated", "--no-respect-gitignore", "."]
-    return ours, measure(folder, ruff, settings.runs)
+    return ours, ruff
 
 
 def logs(settings: Settings) -> None:
@@ -128,14 +133,12 @@ def growth(settings: Settings) -> None:
         ("findings in one file", projects.write_findings, 40),
     ]
     for kind, write, count in kinds:
-        results = []
-        for size in (count, 10 * count):
-            folder = settings.folder / f"{write.__name__}-{size}"
-            expected = write(folder, size)
-            results.append(check(settings, folder))
-            found = len(faults(results[-1]))
-            require(found == expected, f"{size} {kind} gave {found} faults, and not {expected}")
-        few, many = results
+        folders = {size: settings.folder / f"{write.__name__}-{size}" for size in (count, 10 * count)}
+        expected = [write(folder, size) for size, folder in folders.items()]
+        commands: list[Command] = [["env", "--chdir", folder, *check_command(settings)] for folder in folders.values()]
+        few, many = measure_in_turn(settings.folder, commands, settings.runs)
+        found = [len(faults(each)) for each in (few, many)]
+        require(found == expected, f"{kind} gave {found} faults, and not {expected}")
         row(f"{10 * count:,} {kind}", many, many.beside(f"{count:,}", few), "12×", many.seconds <= 12 * few.seconds)
 
 

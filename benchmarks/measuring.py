@@ -12,6 +12,8 @@ MEGABYTE = 1_000_000
 SECONDS_FOR_EACH = 5
 HEADER = "| Work | Measured | Beside | Target |\n|---|---|---|---|"
 
+Command = Sequence[str | Path]
+
 
 @dataclass
 class Settings:
@@ -42,21 +44,37 @@ def duration(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms" if seconds < 0.1 else f"{seconds:.2f} s"
 
 
-def measure(folder: Path, command: Sequence[str | Path], runs: int) -> Measured:
-    """The median wall time after a first run, which warms the page cache and gives the output and the peak memory."""
+def measure(folder: Path, command: Command, runs: int) -> Measured:
+    return measure_in_turn(folder, [command], runs)[0]
+
+
+def measure_in_turn(folder: Path, commands: Sequence[Command], runs: int) -> list[Measured]:
+    """The median wall time of each. They take turns, as a shared machine's speed drifts from second to second."""
+    results = [first_run(folder, command) for command in commands]
+    rounds: list[list[float]] = []
+    spent = sum(each.seconds for each in results)
+    while len(rounds) < runs and spent < SECONDS_FOR_EACH * len(commands):
+        rounds.append([wall_seconds(folder, command) for command in commands])
+        spent += sum(rounds[-1])
+    for result, seconds in zip(results, zip(*rounds, strict=True), strict=False):
+        result.seconds = statistics.median(seconds)
+    return results
+
+
+def first_run(folder: Path, command: Command) -> Measured:
+    """Warms the page cache, and gives the output and the peak memory."""
     # A child's peak starts from its parent's, so GNU time, which is small, stands between.
     timed = ["time", "--format", "\n%M", *command]
     began = time.perf_counter()
-    first = subprocess.run(timed, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=False)
-    first_seconds = time.perf_counter() - began
-    seconds: list[float] = []
-    while len(seconds) < runs and first_seconds + sum(seconds) < SECONDS_FOR_EACH:
-        nowhere = subprocess.DEVNULL
-        began = time.perf_counter()
-        subprocess.run(command, cwd=folder, stdin=nowhere, stdout=nowhere, stderr=nowhere, check=False)
-        seconds.append(time.perf_counter() - began)
-    peak = int(first.stderr.split()[-1]) * 1024 / MEGABYTE
-    return Measured(statistics.median(seconds or [first_seconds]), peak, first.returncode, first.stdout)
+    done = subprocess.run(timed, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    peak = int(done.stderr.split()[-1]) * 1024 / MEGABYTE
+    return Measured(time.perf_counter() - began, peak, done.returncode, done.stdout)
+
+
+def wall_seconds(folder: Path, command: Command) -> float:
+    nowhere, began = subprocess.DEVNULL, time.perf_counter()
+    subprocess.run(command, cwd=folder, stdin=nowhere, stdout=nowhere, stderr=nowhere, check=False)
+    return time.perf_counter() - began
 
 
 def row(work: str, measured: object, beside: str = "", target: str = "", is_met: bool = True) -> None:

@@ -35,7 +35,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
     parser.add_argument("--bin", type=existing, required=True, help="the binary to measure")
     parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS), help="the parts to measure")
-    parser.add_argument("--runs", type=int, default=3, help="timed runs of each command")
+    parser.add_argument("--runs", type=int, default=15, help="timed runs of each command")
     parser.add_argument("--megabytes", type=int, default=500, help="the size of the long logs")
     parser.add_argument("--logs", type=existing, help="a folder with steady.log, progress.log and noisy.log to use")
     parser.add_argument("--repositories", type=existing, help="a folder with one working tree in each subfolder")
