@@ -11,7 +11,7 @@ use crate::investigation::{Diagnosis, Failure, only, place};
 pub const CHECK: Check = Check {
     stage: Stage::Marking,
     explains: &[Rule(RuleId::NothingToOptimise)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure)),
+    detect: |investigation| investigation.at_failure(find),
     ..Check::NOTHING
 };
 

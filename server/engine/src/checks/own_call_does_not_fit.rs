@@ -18,7 +18,7 @@ pub const CHECK: Check = Check {
     // Beside `library_names`, which would look for the keyword in a release's notes.
     stage: Stage::Running,
     explains: &[Unexplained, Rule(RuleId::KeywordNotAccepted)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure)),
+    detect: |investigation| investigation.at_failure(find),
     ..Check::NOTHING
 };
 

@@ -11,7 +11,7 @@ use crate::investigation::{Diagnosis, Failure, only};
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Rule(RuleId::PaddingTokenMissing)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure)),
+    detect: |investigation| investigation.at_failure(find),
     ..Check::NOTHING
 };
 

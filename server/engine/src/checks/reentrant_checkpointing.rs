@@ -14,7 +14,7 @@ use crate::knowledge::calls::Api;
 pub const CHECK: Check = Check {
     stage: Stage::Running,
     explains: &[Rule(RuleId::DdpMarkedReadyTwice)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure)),
+    detect: |investigation| investigation.at_failure(find),
     ..Check::NOTHING
 };
 

@@ -12,7 +12,7 @@ use crate::terms::LocationRole::Related;
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Rule(RuleId::DdpNothingToTrain), Rule(RuleId::NothingToOptimise), Rule(RuleId::LossHasNoGradient)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure)),
+    detect: |investigation| investigation.at_failure(find),
     ..Check::NOTHING
 };
 

@@ -13,7 +13,7 @@ use crate::investigation::{Diagnosis, Failure, last_name, only, pattern, place};
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Unexplained],
-    detect: |investigation| investigation.at_failure(|failure| find(failure)),
+    detect: |investigation| investigation.at_failure(find),
     ..Check::NOTHING
 };
 

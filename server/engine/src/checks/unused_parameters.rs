@@ -15,7 +15,7 @@ use crate::knowledge::wrappers::WrapperKind;
 pub const CHECK: Check = Check {
     stage: Stage::Running,
     explains: &[Rule(RuleId::DdpUnusedParameters)],
-    detect: |investigation| investigation.at_failure(|failure| find(failure)),
+    detect: |investigation| investigation.at_failure(find),
     ..Check::NOTHING
 };
 

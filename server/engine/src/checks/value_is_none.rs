@@ -14,7 +14,7 @@ use crate::terms::LocationRole::Related;
 pub const CHECK: Check = Check {
     stage: Stage::Tracing,
     explains: &[Unexplained],
-    detect: |investigation| investigation.at_failure(|failure| find(failure)),
+    detect: |investigation| investigation.at_failure(find),
     ..Check::NOTHING
 };
 
